@@ -1,0 +1,1 @@
+"""Train and evaluate LLM listwise rerankers whose results do not depend on input order."""

@@ -1,0 +1,1 @@
+"""Ranking lists: reading, sampling, augmenting and batching them."""

@@ -1,0 +1,61 @@
+"""The record that every reader produces and every scorer consumes."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+
+class Candidate(Struct, frozen=True):
+    """A passage to rank. `score` is the first stage's, and a `label` of None means unjudged."""
+
+    docid: str
+    text: str
+    title: str = ""
+    label: float | None = None
+    score: float | None = None
+    teacher_score: float | None = None
+
+    @property
+    def passage(self) -> str:
+        """What the model reads."""
+        return f"{self.title}: {self.text}" if self.title else self.text
+
+    @property
+    def tiebreak(self) -> tuple[bytes, str]:
+        """An arbitrary but stable sort key that owes nothing to the input position."""
+        return blake2b(self.passage.encode(errors="replace"), digest_size=8).digest(), self.docid
+
+
+class RankingList(Struct, frozen=True):
+    """A query and its candidates in input order. `origin` says where it was read, for messages."""
+
+    qid: str
+    query: str
+    candidates: tuple[Candidate, ...]
+    instruction: str = ""
+    segment: str = ""
+    origin: str = ""
+
+    def __len__(self) -> int:
+        return len(self.candidates)
+
+    def take(self, indices: Iterable[int]) -> Self:
+        """The same query with the candidates at `indices`, in that order."""
+        return replace(self, candidates=tuple(self.candidates[index] for index in indices))
+
+    @property
+    def labels(self) -> list[float]:
+        """Training targets: unjudged is 0, and teacher scores stand in where nothing is judged."""
+        if any(candidate.label is not None for candidate in self.candidates):
+            return [candidate.label or 0.0 for candidate in self.candidates]
+        return [candidate.teacher_score or 0.0 for candidate in self.candidates]
+
+
+Qrels = dict[str, dict[str, float]]
+"""Labels by qid, then by docid."""
+
+Run = dict[str, dict[str, float]]
+"""Scores by qid, then by docid."""

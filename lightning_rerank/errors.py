@@ -1,0 +1,13 @@
+"""Errors that the commands show as one message, without a traceback."""
+
+
+class RerankError(Exception):
+    """A failure that the user can act on."""
+
+
+class InputError(RerankError, ValueError):
+    """A file, setting or argument is wrong. The message names which."""
+
+
+class NonFiniteError(RerankError, FloatingPointError):
+    """A loss, gradient or score is NaN or infinite."""

@@ -1,0 +1,1 @@
+"""From a scorer of short lists to a ranking of any length."""

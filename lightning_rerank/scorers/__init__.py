@@ -1,0 +1,1 @@
+"""A batch of lists in, one fp32 score for each candidate out."""
