@@ -1,0 +1,36 @@
+"""The one place where a user's text file is opened."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from xopen import xopen
+
+from lightning_rerank.errors import InputError
+
+
+def read_lines(path: str | Path) -> Iterator[tuple[int, str]]:
+    """Yield the number and stripped text of each non-blank line of a UTF-8 file, gzipped or not."""
+    empty = True
+    try:
+        with xopen(Path(path).expanduser(), encoding="utf-8-sig", threads=0) as file:
+            for number, line in enumerate(file, start=1):
+                if text := line.strip():
+                    empty = False
+                    yield number, text
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except IsADirectoryError:
+        raise InputError(f"{path}: this is a folder, not a file") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except EOFError:
+        raise InputError(f"{path}: the compressed file is truncated") from None
+    except Exception as error:  # The decompressors' errors share no narrower base class.
+        raise InputError(f"{path}: cannot be read: {error}") from error
+    if empty:
+        raise InputError(f"{path}: the file is empty")
+
+
+def locate(path: str | Path, number: int) -> str:
+    """How messages name a line."""
+    return f"{path}, line {number}"

@@ -1,0 +1,115 @@
+"""TREC qrels and runs, the formats in which judgements and rankings are exchanged."""
+
+from collections.abc import Sequence
+from math import isfinite, isnan
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lightning_rerank.data.lines import locate, read_lines
+from lightning_rerank.data.lists import Qrels, RankingList, Run
+from lightning_rerank.errors import InputError
+
+
+def read_qrels(path: str | Path) -> Qrels:
+    """Read TREC's `qid iteration docid label`, or BEIR's three tab-separated, headed columns."""
+    qrels: Qrels = {}
+    beir = False
+    for index, (number, line) in enumerate(read_lines(path)):
+        if index == 0 and (beir := _is_beir_header(line)):
+            continue
+        try:
+            qid, docid, label = _parse_judgement(line, beir)
+            if (earlier := qrels.setdefault(qid, {}).setdefault(docid, label)) != label:
+                raise InputError(
+                    f"docid {docid!r} of qid {qid!r} has two labels, {earlier:g} and {label:g}"
+                )
+        except InputError as error:
+            raise InputError(f"{locate(path, number)}: {error}") from None
+    if not qrels:
+        raise InputError(f"{path}: no judgements below the header")
+    return qrels
+
+
+def read_run(path: str | Path) -> Run:
+    """Read `qid Q0 docid rank score tag`. As in trec_eval, the scores rank, not the ranks."""
+    run: Run = {}
+    for number, line in read_lines(path):
+        try:
+            qid, docid, score = _parse_result(line)
+            scores = run.setdefault(qid, {})
+            if docid in scores:
+                raise InputError(f"duplicate docid {docid!r} for qid {qid!r}")
+            scores[docid] = score
+        except InputError as error:
+            raise InputError(f"{locate(path, number)}: {error}") from None
+    return run
+
+
+def write_run(path: str | Path, run: Run, tag: str = "lightning-rerank") -> None:
+    """Write each query's documents in the order given, with scores that read back exactly."""
+    with Path(path).open("w", encoding="utf-8", newline="\n") as file:
+        for qid, scores in run.items():
+            for rank, (docid, score) in enumerate(scores.items(), start=1):
+                file.write(f"{qid} Q0 {docid} {rank} {float(score)!r} {tag}\n")
+
+
+def check_run_ids(lists: Sequence[RankingList]) -> None:
+    """Refuse the ids that would not survive as one column of a run."""
+    for ranking in lists:
+        docids = (("docid", candidate.docid) for candidate in ranking.candidates)
+        for key, value in (("qid", ranking.qid), *docids):
+            if value.split() != [value]:
+                where = ranking.origin or f"query {ranking.query!r}"
+                fault = "has whitespace" if value else "is empty"
+                raise InputError(f"{where}: {key} {value!r} {fault}, which a TREC run cannot hold")
+
+
+def with_labels(lists: Sequence[RankingList], qrels: Qrels) -> list[RankingList]:
+    """Label the lists that the qrels cover from the qrels alone, and leave the others unchanged."""
+    return [
+        _relabel(ranking, qrels[ranking.qid]) if ranking.qid in qrels else ranking
+        for ranking in lists
+    ]
+
+
+def _relabel(ranking: RankingList, labels: dict[str, float]) -> RankingList:
+    candidates = (replace(each, label=labels.get(each.docid)) for each in ranking.candidates)
+    return replace(ranking, candidates=tuple(candidates))
+
+
+def _is_beir_header(line: str) -> bool:
+    """Collections name the three columns as they like, but a name has no digits and a label has."""
+    columns = line.split("\t")
+    return len(columns) == 3 and not any(character.isdigit() for character in line)
+
+
+def _parse_judgement(line: str, beir: bool) -> tuple[str, str, float]:
+    columns = [column.strip() for column in line.split("\t" if beir else None)]
+    if len(columns) != (3 if beir else 4) or not all(columns):
+        raise InputError(
+            "expected 4 columns (qid iteration docid label), or 3 tab-separated ones "
+            f"(qid docid label) below a header; found {line[:60]!r}"
+        )
+    label = _parse_number(columns[-1], "label")
+    if not isfinite(label):
+        raise InputError("label is infinite")
+    return columns[0], columns[-2], label
+
+
+def _parse_result(line: str) -> tuple[str, str, float]:
+    columns = line.split()
+    # A tag may have spaces, but a space in an id shifts a word into the rank's column.
+    if len(columns) < 6 or (len(columns) > 6 and not columns[3].isdigit()):
+        raise InputError(f"expected 6 columns (qid Q0 docid rank score tag); found {line[:60]!r}")
+    return columns[0], columns[2], _parse_number(columns[4], "score")
+
+
+def _parse_number(text: str, key: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        raise InputError(f"{key} {text!r} is not a number") from None
+    if isnan(value):
+        raise InputError(f"{key} is NaN")
+    return value
