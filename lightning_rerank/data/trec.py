@@ -10,15 +10,17 @@ from lightning_rerank.data.lines import locate, read_lines
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.errors import InputError
 
+_BEIR_HEADER = ["query-id", "corpus-id", "score"]
+
 
 def read_qrels(path: str | Path) -> Qrels:
     """Read TREC's `qid iteration docid label`, or BEIR's three tab-separated, headed columns."""
     qrels: Qrels = {}
     beir = False
     for index, (number, line) in enumerate(read_lines(path)):
-        if index == 0 and (beir := _is_beir_header(line)):
-            continue
         try:
+            if index == 0 and (beir := _is_beir_header(line)):
+                continue
             qid, docid, label = _parse_judgement(line, beir)
             if (earlier := qrels.setdefault(qid, {}).setdefault(docid, label)) != label:
                 raise InputError(
@@ -81,6 +83,9 @@ def _relabel(ranking: RankingList, labels: dict[str, float]) -> RankingList:
 def _is_beir_header(line: str) -> bool:
     """Collections name the three columns as they like, but a name has no digits and a label has."""
     columns = line.split("\t")
+    # Ids are often numbers, so columns in another order would be read without complaint.
+    if columns != _BEIR_HEADER and sorted(columns) == sorted(_BEIR_HEADER):
+        raise InputError(f"the columns must be in the order {', '.join(_BEIR_HEADER)}")
     return len(columns) == 3 and not any(character.isdigit() for character in line)
 
 

@@ -68,8 +68,13 @@ def measure(run: Run, qrels: Qrels, names: Sequence[str]) -> dict[str, float]:
 
 def _parse(name: str) -> ir_measures.Measure:
     parsed = ir_measures.parse_measure(name)
+    for key, parameter in parsed.SUPPORTED_PARAMS.items():
+        if parameter.required and key not in parsed.params:
+            raise InputError(f"it needs a {key}")
     if parsed.params.get("cutoff") == 0:  # trec_eval would abort the whole process.
         raise InputError("the cutoff must be at least 1")
+    if ir_measures.gdeval.supports(parsed):
+        raise InputError("its Perl script takes only numeric qids and grades up to 4")
     return parsed
 
 
