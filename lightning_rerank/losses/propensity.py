@@ -1,0 +1,108 @@
+"""A model's position bias, and the pair weights that offset it (after Qiao et al., 2026)."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from lightning_rerank.errors import InputError
+from lightning_rerank.losses import arguments
+from lightning_rerank.losses.propensity_file import read_counts, write_counts
+from lightning_rerank.losses.ranks import rank_shares
+from lightning_rerank.losses.targets import Targets
+
+
+class Propensity(nn.Module):
+    """Counts a model's moves from input position p to output rank r, on shuffled lists.
+
+        ω[p, r] = (observed[p, r] + smoothing) / (expected[p, r] + smoothing)
+
+    `expected` is what a model with no bias would do: a list of n adds 1/n to each cell of the
+    top-left n × n corner. So ω is all ones for such a model, whatever the mix of lengths.
+    A shorter list reads the corner that it writes; positions and ranks are not stretched.
+
+    Args:
+        size: The longest list.
+        smoothing: Counts added to each cell, which hold ω near 1 while evidence is thin.
+        decay: What each `step` keeps of the earlier counts. 1 keeps all of them.
+        clip: The lowest and the highest pair weight.
+
+    With four lists of ten a step, the defaults remember about 100 steps, and chance alone moves
+    a cell of ω by about 0.09.
+    """
+
+    observed: Tensor
+    expected: Tensor
+
+    def __init__(
+        self,
+        size: int,
+        *,
+        smoothing: float = 10.0,
+        decay: float = 0.99,
+        clip: tuple[float, float] = (0.2, 5.0),
+    ) -> None:
+        super().__init__()
+        self.size = arguments.count("size", size)
+        self.smoothing = arguments.positive("smoothing", smoothing)
+        self.decay = arguments.positive("decay", decay)
+        if self.decay > 1:
+            raise InputError(f"decay must be at most 1, not {decay!r}")
+        self.clip = [arguments.positive("each of clip", c) for c in arguments.items("clip", clip)]
+        if len(self.clip) != 2 or not self.clip[0] <= 1 <= self.clip[1]:
+            raise InputError(f"clip must be [low, high] with low <= 1 <= high, not {clip!r}")
+
+        self.register_buffer("observed", torch.zeros(size, size))
+        self.register_buffer("expected", torch.zeros(size, size))
+        # Both counts since the last step. Not a buffer: DDP would overwrite it with rank 0's.
+        self.pending = torch.zeros(2, size, size)
+
+    @property
+    def omega(self) -> Tensor:
+        """[position, rank]: how much more often than chance the model makes each move."""
+        return (self.observed + self.smoothing) / (self.expected + self.smoothing)
+
+    @torch.no_grad()
+    def observe(self, scores: Tensor, mask: Tensor) -> None:
+        """Count the moves in [lists, n] scores. They reach ω at the next `step`.
+
+        Candidates with tied scores spread over the ranks that they share.
+        """
+        n = self._width(mask)
+        # With no bias, each candidate is as likely to take any rank: as if all were tied.
+        moves = [rank_shares(values, mask).sum(0) for values in (scores, torch.zeros_like(scores))]
+        self.pending = self.pending.to(scores.device) + nn.functional.pad(
+            torch.stack(moves), (0, self.size - n, 0, self.size - n)
+        )
+
+    def step(self) -> None:
+        """Decay the counts and add the pending ones. Call it once for each optimiser step."""
+        for counts, pending in zip((self.observed, self.expected), self.pending, strict=True):
+            counts.mul_(self.decay).add_(pending.to(counts.device))
+        self.pending = torch.zeros_like(self.pending)
+
+    def pair_weights(self, targets: Targets) -> Tensor:
+        """[lists, n, n]: clip(1 / (ω[p_i, r_i] · ω[p_j, r_j])), where r is the target rank.
+
+        Candidates with tied labels average ω over the ranks that they share.
+        """
+        n = self._width(targets.mask)
+        shares = rank_shares(targets.labels, targets.mask)
+        omega = (shares * self.omega[:n, :n]).sum(-1).where(targets.mask, 1)
+        return (omega[:, :, None] * omega[:, None, :]).reciprocal().clamp(*self.clip)
+
+    def save(self, path: str | Path) -> None:
+        """Write the counts as JSON, without the pending ones."""
+        write_counts(Path(path), self.observed, self.expected)
+
+    def load(self, path: str | Path) -> None:
+        """Replace the counts with a file's. A larger table is cut to its top-left corner."""
+        observed, expected = read_counts(Path(path), self.size)
+        self.observed.copy_(observed)
+        self.expected.copy_(expected)
+        self.pending = torch.zeros_like(self.pending)
+
+    def _width(self, mask: Tensor) -> int:
+        if (n := mask.shape[-1]) > self.size:
+            raise InputError(f"the propensities have size {self.size}, too small for lists of {n}")
+        return n
