@@ -46,6 +46,9 @@ class RankingList(Struct, frozen=True):
         """The same query with the candidates at `indices`, in that order."""
         return replace(self, candidates=tuple(self.candidates[index] for index in indices))
 
+    def top(self, depth: int) -> Self:
+        return replace(self, candidates=self.candidates[:depth])
+
     @property
     def labels(self) -> list[float]:
         """Training targets: unjudged is 0, and teacher scores stand in where nothing is judged."""

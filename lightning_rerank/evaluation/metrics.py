@@ -18,7 +18,7 @@ def judgements(lists: Sequence[RankingList], qrels: Qrels | None) -> Qrels:
     return {
         ranking.qid: {
             candidate.docid: label
-            for candidate, label in zip(ranking.candidates, ranking.labels, strict=True)
+            for candidate, label in zip(ranking.candidates, _gains(ranking.labels), strict=True)
         }
         for ranking in lists
         if any(c.label is not None or c.teacher_score is not None for c in ranking.candidates)
@@ -64,6 +64,12 @@ def measure(run: Run, qrels: Qrels, names: Sequence[str]) -> dict[str, float]:
     ranked = {qid: run[qid] for qid in grades if run.get(qid)}
     means = ir_measures.calc_aggregate(measures, grades, ranked) if measures else {}
     return {str(each): float(means[each]) for each in measures}
+
+
+def _gains(labels: list[float]) -> list[float]:
+    """Labels such as −1, −2, −3 state an order, in which nothing would gain as they stand."""
+    lowest = min(labels) if max(labels) <= 0 else 0.0
+    return [label - lowest for label in labels]
 
 
 def _parse(name: str) -> ir_measures.Measure:

@@ -1,0 +1,2 @@
+# Writes logs/metrics.csv in the output folder.
+name: csv

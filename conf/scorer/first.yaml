@@ -1,0 +1,9 @@
+# FIRST: a candidate's score is the logit of its letter where the answer would start.
+name: first
+letters: after # `passage [A]`, which small models learn far sooner; before is the paper's `[A] passage`
+prompt:
+  chat: true # use the tokenizer's chat template, if it has one
+  system: null
+  instruction: Rank the passages by how well they answer the query. # a list's own replaces it
+  header: "{instruction}\nQuery: {query}\n\n"
+  footer: "\nQuery: {query}\nList the letters, best first."

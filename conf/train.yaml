@@ -1,0 +1,86 @@
+# python train.py
+# With no overrides: DebiasFirst on the embedded code-search data.
+defaults:
+  - _self_
+  - model: smollm2_135m
+  - scorer: first
+  - loss: first_ips
+  - augmentation: position_aware
+  - trainer: auto
+  - schedule: auto
+  - logger: csv
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+name: ${now:%Y-%m-%d_%H-%M-%S}
+output_dir: null # null is outputs/<name>
+overwrite: false # true replaces a run that is already there
+seed: 0
+depth: 100 # candidates reranked for each query, in validation and evaluation
+validate_every: null # steps; null is each epoch, but ten times a run at most
+checkpoint_every: 10m # steps, or a duration: 30s, 10m, 2h
+
+data:
+  train: null # null is the embedded data
+  val: null # null holds out val_share of the training queries, 500 at most
+  test: null # if set, training ends by evaluating its best model on this file
+  qrels: null # labels for any of the three; they replace the lists' own
+  limit: null # only the first N queries of each file
+  list_size: 20 # a longer list gives a fresh sub-list each epoch
+  lists_per_step: 4
+  max_passage_tokens: null # null is 128, or what the checkpoint was trained with
+  unjudged: zero # zero trains a candidate with no label as grade 0; drop leaves it out
+  val_share: 0.1
+
+model:
+  revision: null # null is the hub's main; the commit is recorded with the trained model
+  lora: # model.lora=null fine-tunes all the weights; lower optim.lr to about 1e-5
+    r: 16
+    alpha: 32
+    dropout: 0.0
+    target_modules: all-linear
+  neftune_alpha: 0.0 # noise on the embeddings in training; the FIRST paper uses 5
+  activation_checkpointing: false # far less memory, for about a third more time
+  tokens_per_pass: null # trades memory for speed; null is 2048 on a CPU, 8192 on a GPU
+
+loss:
+  lm_weight: 0.0 # the cross-entropy of the written answer
+  propensity: null # IPS for any pairwise loss: online, offline, or a saved propensity.json
+  ips:
+    smoothing: 10.0 # counts that hold the propensities near 1 while evidence is thin
+    decay: 0.99 # online: what each step keeps of the earlier counts
+    clip: [0.2, 5.0] # the lowest and the highest pair weight
+    reference: null # offline: a run's model folder; null is the untrained model
+    queries: 300 # offline: the paper takes 3000
+    shuffles: 10 # offline: for each query
+  plus: {} # more terms: +loss@loss.plus.extra=pairwise loss.plus.extra.weight=0.5
+
+optim:
+  lr: 5.0e-4
+  weight_decay: 0.0
+  betas: [0.9, 0.999]
+  warmup: 0.05 # share of the steps; cosine decay to zero follows
+  max_grad_norm: 1.0
+
+hydra:
+  # The commands choose their own folder, and write config.yaml into it.
+  run: { dir: . }
+  sweep: { dir: outputs, subdir: . }
+  output_subdir: null
+  help:
+    header: Train a listwise reranker.
+    footer: |
+      Common overrides:
+
+      data.train=FILE data.val=FILE data.qrels=FILE data.list_size=20 data.lists_per_step=4
+      model.name=HUB_NAME_OR_FOLDER model.lora.r=16 optim.lr=5e-4 trainer.max_steps=100
+      output_dir=FOLDER seed=0
+    template: |
+      ${hydra.help.header}
+
+      Choose from these groups with GROUP=OPTION:
+
+      $APP_CONFIG_GROUPS
+      ${hydra.help.footer}
+      Add `--cfg job` to print every key with its value.

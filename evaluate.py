@@ -1,0 +1,6 @@
+"""The same as `lightning-rerank evaluate`. `python evaluate.py --help` lists the overrides."""
+
+from lightning_rerank.cli.main import run
+
+if __name__ == "__main__":
+    run("evaluate")

@@ -1,0 +1,31 @@
+"""From Hydra's config to typed settings."""
+
+from typing import Any, TypeVar
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from lightning_rerank.errors import InputError
+from lightning_rerank.settings import LossSettings, RunSettings, parse_settings
+
+S = TypeVar("S", bound=RunSettings)
+
+
+def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
+    """The settings, and the keys under `loss` that describe the loss itself."""
+    try:
+        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} must be set: add {error.full_key}=...") from None
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    loss = values["loss"]
+    values["loss"] = {key: loss.pop(key) for key in LossSettings.__struct_fields__ if key in loss}
+    return parse_settings(values, kind), loss
+
+
+def was_typed(*keys: str) -> bool:
+    """Whether the command line overrides one of `keys`, or something under it."""
+    typed = (override.split("=")[0].lstrip("+~") for override in HydraConfig.get().overrides.task)
+    return any(f"{name}.".startswith(f"{key}.") for name in typed for key in keys)

@@ -1,0 +1,42 @@
+"""`logger=csv` and `logger=wandb`."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
+from omegaconf import DictConfig, OmegaConf
+
+from lightning_rerank.errors import InputError
+from lightning_rerank.settings import LoggerSettings
+
+
+@contextmanager
+def open_logger(settings: LoggerSettings, folder: Path, config: DictConfig) -> Iterator[Logger]:
+    _quieten_lightning()
+    options = {key: value for key, value in settings.options.items() if value is not None}
+    if settings.name == "csv":
+        yield CSVLogger(folder, name="logs", version="", flush_logs_every_n_steps=10)
+        return
+
+    import wandb
+
+    values: Any = OmegaConf.to_container(config, resolve=True)
+    try:
+        run = wandb.init(dir=folder, config=values, **{"name": folder.name} | options)
+    except wandb.Error as error:
+        raise InputError(
+            f"logger=wandb: {error} To log without an account, set logger.options.mode=offline."
+        ) from error
+    with run:  # Finishes the run with its exit code, so that a failure shows as one.
+        yield WandbLogger(experiment=run)
+
+
+def _quieten_lightning() -> None:
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    # A step's lists are ready in a millisecond, so workers would not help.
+    warnings.filterwarnings("ignore", ".*does not have many workers")
+    warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

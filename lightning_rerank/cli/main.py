@@ -1,0 +1,63 @@
+"""`lightning-rerank COMMAND [overrides]`, which `train.py` and `evaluate.py` also call."""
+
+import argparse
+import logging
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import hydra
+from omegaconf import DictConfig
+
+from lightning_rerank.errors import RerankError
+
+COMMANDS = ("train", "evaluate")
+
+_PACKAGE = Path(__file__).parents[1]
+# The wheel carries the configs inside the package. A clone has them beside it.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "lightning-rerank",
+        description="Train and evaluate LLM listwise rerankers.",
+        epilog="`lightning-rerank COMMAND --help` lists the overrides.",
+    )
+    parser.add_argument("command", choices=COMMANDS)
+    command = parser.parse_args(sys.argv[1:2]).command
+    del sys.argv[1]
+    run(command)
+
+
+def run(command: str) -> None:
+    """Lets Hydra read `sys.argv`. Heavy libraries load only once the overrides are known good."""
+
+    @hydra.main(str(CONF), command, version_base="1.3")
+    def job(config: DictConfig) -> None:
+        _set_up_output()
+        try:
+            import_module(f"lightning_rerank.cli.{command}").main(config)
+        except (RerankError, OSError) as error:
+            if os.environ.get("HYDRA_FULL_ERROR"):
+                raise
+            sys.exit(f"Error: {error}")
+
+    job()
+
+
+class _Stderr(logging.Handler):
+    """Looks the stream up for each message, as a progress bar swaps it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
+
+
+def _set_up_output() -> None:
+    log = logging.getLogger("lightning_rerank")
+    log.handlers, log.propagate = [_Stderr()], False
+    log.setLevel(logging.INFO)
+    # Downloading a model is all that the hub is asked to do.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")

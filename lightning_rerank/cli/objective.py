@@ -1,0 +1,69 @@
+"""From the keys under `loss` to an Objective."""
+
+import inspect
+import logging
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra.utils import get_object
+from msgspec.structs import replace
+
+from lightning_rerank.errors import InputError
+from lightning_rerank.losses import Loss, Objective, PairLoss, Propensity
+from lightning_rerank.settings import LossSettings, RunSettings
+
+log = logging.getLogger(__name__)
+
+
+def build_objective(node: dict[str, Any], settings: RunSettings) -> tuple[Objective, RunSettings]:
+    """Also returns the settings with whatever cannot apply to this objective turned off."""
+    loss = settings.loss
+    extras = node.pop("plus")
+    terms = {"rank": _term(node, "loss")}
+    for name, extra in extras.items():
+        if extra.pop("propensity", None):
+            raise InputError(f"loss.plus.{name}: IPS weights the whole sum; set loss.propensity")
+        loss = replace(loss, lm_weight=loss.lm_weight + extra.pop("lm_weight", 0))
+        terms[f"plus_{name}"] = _term(extra, f"loss.plus.{name}")
+
+    if loss.propensity and not any(isinstance(term, PairLoss) for _, term in terms.values()):
+        log.info("IPS is off: it weights pairs, and this loss is not a PairLoss.")
+        loss = replace(loss, propensity=None)
+    return Objective(terms, _propensity(loss, settings.data.list_size)), replace(
+        settings, loss=loss
+    )
+
+
+def _term(node: dict[str, Any], key: str) -> tuple[float, Loss]:
+    weight = node.pop("weight", 1.0)
+    if not isinstance(weight, int | float) or not 0 <= weight < float("inf"):
+        raise InputError(f"{key}.weight must be a number, at least 0")
+    target = _locate(node.pop("_target_", ""), key)
+    is_class = inspect.isclass(target)
+    try:
+        inspect.signature(target).bind(*(() if is_class else ("scores", "targets")), **node)
+        return weight, target(**node) if is_class else partial(target, **node)
+    except (TypeError, InputError) as error:
+        raise InputError(f"{key}: {error}") from error
+
+
+def _locate(name: str, key: str) -> Any:
+    sys.path.append(str(Path.cwd()))  # Where a user's own file is.
+    try:
+        return get_object(name)
+    except (ImportError, ValueError) as error:
+        raise InputError(
+            f"{key}._target_: cannot import {name!r}: {error.__cause__ or error}"
+        ) from error
+
+
+def _propensity(loss: LossSettings, list_size: int) -> Propensity | None:
+    if loss.propensity is None:
+        return None
+    ips = loss.ips
+    propensity = Propensity(list_size, smoothing=ips.smoothing, decay=ips.decay, clip=ips.clip)
+    if loss.propensity not in ("online", "offline"):
+        propensity.load(loss.propensity)
+    return propensity

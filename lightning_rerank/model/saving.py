@@ -1,0 +1,105 @@
+"""The `model/` folder: weights, tokenizer and `reranker.json`."""
+
+import shutil
+from pathlib import Path
+
+import msgspec
+import torch
+from peft import PeftModel, get_peft_model_state_dict
+from safetensors import SafetensorError, safe_open
+from transformers import PreTrainedTokenizerBase
+
+from lightning_rerank.errors import InputError
+from lightning_rerank.model.loading import BaseModel
+from lightning_rerank.prompt.chat import ChatFrame
+from lightning_rerank.settings import Count, Precision, ScorerSettings
+
+FORMAT_VERSION = 1
+SPEC_FILE = "reranker.json"
+_ADAPTER_FILE = "adapter_model.safetensors"
+
+
+class Grading(msgspec.Struct, frozen=True):
+    """A score earns `grades[k]` when k of the thresholds lie below it."""
+
+    grades: list[float]
+    thresholds: list[float]
+
+
+class RerankerSpec(msgspec.Struct, frozen=True, kw_only=True):
+    """Everything but the weights that is needed to rank as training did."""
+
+    format_version: int = FORMAT_VERSION
+    base_model: str
+    revision: str | None
+    adapter: bool = False
+    scorer: ScorerSettings
+    chat: ChatFrame
+    list_size: Count | None = None
+    max_passage_tokens: Count
+    precision: Precision = "auto"
+    grading: Grading | None = None
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def save_model(
+    folder: Path, model: torch.nn.Module, tokenizer: PreTrainedTokenizerBase, spec: RerankerSpec
+) -> None:
+    """Writes beside `folder` and then swaps, so that a failed save leaves the last model whole."""
+    new, old = folder.with_suffix(".new"), folder.with_suffix(".old")
+    for leftover in (new, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    if isinstance(model, PeftModel):
+        # By default PEFT asks the hub whether the vocabulary has grown.
+        model.save_pretrained(str(new), save_embedding_layers=False)
+        (new / "README.md").unlink(missing_ok=True)  # A model card with every field left blank.
+    else:
+        model.save_pretrained(new)  # type: ignore[operator]
+    tokenizer.save_pretrained(new)
+    (new / SPEC_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(spec)) + b"\n")
+    if folder.exists():
+        folder.rename(old)
+    new.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def read_spec(folder: Path) -> RerankerSpec:
+    path = folder / SPEC_FILE
+    if not path.is_file():
+        inner = folder / "model"
+        hint = f": did you mean {inner}?" if (inner / SPEC_FILE).is_file() else ""
+        raise InputError(f"{folder} is not a run's model folder, as it has no {SPEC_FILE}{hint}")
+    text = path.read_text(encoding="utf-8-sig")
+    try:
+        version = msgspec.json.decode(text, type=_Version).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}: upgrade lightning-rerank")
+        return msgspec.json.decode(text, type=RerankerSpec)
+    except msgspec.MsgspecError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def weights_source(folder: Path, spec: RerankerSpec) -> BaseModel:
+    """An adapter needs its base model. Full fine-tuning saves all the weights."""
+    return (
+        BaseModel.find(spec.base_model, spec.revision)
+        if spec.adapter
+        else BaseModel.find(str(folder))
+    )
+
+
+def load_adapter(model: torch.nn.Module, folder: Path) -> PeftModel:
+    try:
+        with safe_open(folder / _ADAPTER_FILE, "pt") as file:
+            saved = set(file.keys())
+        adapted = PeftModel.from_pretrained(model, folder, torch_device="cpu")
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise InputError(f"Cannot load the adapter in {folder}: {reason}") from error
+    # PEFT only warns, and would rank with layers that were never trained.
+    if differing := saved ^ set(get_peft_model_state_dict(adapted, save_embedding_layers=False)):
+        raise InputError(f"The adapter in {folder} does not fit its base model: {min(differing)}")
+    return adapted

@@ -1,0 +1,43 @@
+"""The text around the passages, and the limits on a prompt's size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.errors import InputError
+from lightning_rerank.prompt.chat import ChatFrame
+from lightning_rerank.prompt.tokens import TextEncoder
+from lightning_rerank.settings import PromptSettings
+
+
+@dataclass(frozen=True)
+class Template:
+    encoder: TextEncoder
+    wording: PromptSettings
+    frame: ChatFrame
+    max_passage_tokens: int
+    context: int | None
+
+    def surround(
+        self, ranking: RankingList, size: int, escape: Callable[[str], str] = str
+    ) -> tuple[list[int], list[int]]:
+        """The tokens before and after `size` passages of this list."""
+        fields = {
+            "query": escape(ranking.query),
+            "instruction": escape(ranking.instruction) or self.wording.instruction,
+            "num": str(size),
+        }
+        return (
+            self.encoder.fill(self.frame.opening + self.wording.header, fields, opening=True),
+            self.encoder.fill(self.wording.footer + self.frame.closing, fields),
+        )
+
+    def fits(self, length: int) -> bool:
+        return self.context is None or length <= self.context
+
+    def require_fit(self, ranking: RankingList, length: int, *, lower: str) -> None:
+        if not self.fits(length):
+            raise InputError(
+                f"{ranking.origin}: the prompt takes {length} tokens, but the model's context "
+                f"holds {self.context}. Lower {lower}, or shorten the query."
+            )

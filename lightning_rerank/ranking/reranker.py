@@ -1,0 +1,126 @@
+"""The Python interface to a trained model."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from threading import Lock
+from typing import Self
+
+import torch
+
+from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.errors import InputError
+from lightning_rerank.model.saving import Grading
+from lightning_rerank.ranking.driver import rerank
+from lightning_rerank.ranking.schedules import Schedule, choose_schedule
+from lightning_rerank.scorers.blueprint import Blueprint
+from lightning_rerank.scorers.scorer import Scorer, score_lists
+from lightning_rerank.settings import Precision, ScheduleSettings, parse_settings
+
+
+@dataclass(frozen=True)
+class Hit:
+    index: int
+    """The passage's place in the input."""
+    score: float
+    """Falls with rank."""
+    text: str
+    grade: float | None = None
+    """The predicted label, from a model trained with `loss=ordinal`."""
+
+
+class Reranker:
+    """Ranks passages for queries. Threads may share one, and then take turns."""
+
+    def __init__(self, scorer: Scorer, schedule: Schedule, grading: Grading | None = None) -> None:
+        self.scorer = scorer
+        self.schedule = schedule
+        self.grading = grading
+        self._lock = Lock()
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        path: str | Path,
+        *,
+        device: str | torch.device = "auto",
+        precision: Precision = "auto",
+        schedule: str = "auto",
+        window: int = 20,
+        step: int | None = None,
+        max_passage_tokens: int | None = None,
+    ) -> Self:
+        """Loads a run's `model` folder. The options mean what they do for `evaluate.py`."""
+        wanted = parse_settings(
+            {"name": schedule, "window": window, "step": step}, ScheduleSettings
+        )
+        if max_passage_tokens is not None and max_passage_tokens < 1:
+            raise InputError("max_passage_tokens must be at least 1")
+        blueprint = Blueprint.from_folder(path, max_passage_tokens)
+        return cls(
+            blueprint.for_inference(device, precision),
+            choose_schedule(wanted, blueprint.spec.list_size),
+            blueprint.spec.grading,
+        )
+
+    def rank(
+        self,
+        query: str,
+        passages: Iterable[str],
+        *,
+        top_k: int | None = None,
+        instruction: str = "",
+    ) -> list[Hit]:
+        """The passages, best first."""
+        return self.rank_many([query], [passages], top_k=top_k, instruction=instruction)[0]
+
+    def rank_many(
+        self,
+        queries: Iterable[str],
+        passages: Iterable[Iterable[str]],
+        *,
+        top_k: int | None = None,
+        instruction: str = "",
+    ) -> list[list[Hit]]:
+        """`rank` for each query and its own passages, batched across the queries."""
+        queries, passages = _strings(queries, "queries"), list(passages)
+        if len(queries) != len(passages):
+            raise InputError(f"{len(queries)} queries came with {len(passages)} lists of passages")
+        if top_k is not None and top_k < 0:
+            raise InputError("top_k must not be negative")
+        lists = [
+            RankingList(
+                str(number),
+                query,
+                tuple(Candidate("", text) for text in _strings(texts, "passages")),
+                instruction,
+                origin=f"Query {number}",
+            )
+            for number, (query, texts) in enumerate(zip(queries, passages, strict=True))
+        ]
+        with self._lock:
+            results = rerank(lists, partial(score_lists, self.scorer), self.schedule)
+        return [
+            [
+                Hit(index, score, ranking.candidates[index].text, self._grade(model_scores[index]))
+                for index, score in zip(order[:top_k], scores, strict=False)
+            ]
+            for ranking, (order, scores, model_scores) in zip(lists, results, strict=True)
+        ]
+
+    def _grade(self, score: float) -> float | None:
+        if self.grading is None:
+            return None
+        return self.grading.grades[bisect_left(self.grading.thresholds, score)]
+
+
+def _strings(values: Iterable[str], name: str) -> list[str]:
+    if isinstance(values, str):
+        raise InputError(f"{name} must be a list of strings, not one string")
+    values = list(values)
+    for index, value in enumerate(values):
+        if not isinstance(value, str):
+            raise InputError(f"{name}[{index}] must be a string, not {type(value).__name__}")
+    return values

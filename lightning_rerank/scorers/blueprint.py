@@ -1,0 +1,93 @@
+"""Putting a scorer together, for training and inference alike."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from msgspec.structs import replace
+from transformers import PreTrainedTokenizerBase
+
+from lightning_rerank.model.backbone import Backbone
+from lightning_rerank.model.hardware import Hardware
+from lightning_rerank.model.loading import BaseModel, add_lora, load_tokenizer
+from lightning_rerank.model.saving import RerankerSpec, load_adapter, read_spec, weights_source
+from lightning_rerank.prompt.chat import chat_frame
+from lightning_rerank.prompt.first import FirstLayout
+from lightning_rerank.prompt.template import Template
+from lightning_rerank.prompt.tokens import TextEncoder
+from lightning_rerank.scorers.first import FirstScorer
+from lightning_rerank.scorers.scorer import Scorer
+from lightning_rerank.settings import DEFAULT_PASSAGE_TOKENS, ModelSettings, RunSettings
+
+
+@dataclass
+class Blueprint:
+    """A scorer before its weights load. Its layout can already check the data."""
+
+    spec: RerankerSpec
+    base: BaseModel
+    tokenizer: PreTrainedTokenizerBase
+    adapter: Path | None = None
+
+    def __post_init__(self) -> None:
+        spec = self.spec
+        template = Template(
+            TextEncoder(self.tokenizer),
+            spec.scorer.prompt,
+            spec.chat,
+            spec.max_passage_tokens,
+            self.base.context,
+        )
+        self.layout = FirstLayout(template, spec.scorer)
+
+    @classmethod
+    def from_settings(cls, settings: RunSettings) -> Self:
+        """The base model, untrained."""
+        base = BaseModel.find(settings.model.name, settings.model.revision)
+        tokenizer = load_tokenizer(base.name, base.revision)
+        spec = RerankerSpec(
+            base_model=base.name,
+            revision=base.revision,
+            scorer=settings.scorer,
+            chat=chat_frame(tokenizer, settings.scorer.prompt),
+            max_passage_tokens=settings.data.max_passage_tokens or DEFAULT_PASSAGE_TOKENS,
+        )
+        return cls(spec, base, tokenizer)
+
+    @classmethod
+    def from_folder(cls, path: str | Path, max_passage_tokens: int | None = None) -> Self:
+        """A run's `model` folder."""
+        folder = Path(path).expanduser()
+        spec = read_spec(folder)
+        spec = replace(spec, max_passage_tokens=max_passage_tokens or spec.max_passage_tokens)
+        base = weights_source(folder, spec)
+        return cls(spec, base, load_tokenizer(str(folder)), folder if spec.adapter else None)
+
+    def for_inference(
+        self, device: str | torch.device, precision: str | int, tokens_per_pass: int | None = None
+    ) -> Scorer:
+        if precision == "auto" and self.spec.precision == "32-true":
+            precision = self.spec.precision  # Validation saw fp32 scores.
+        hardware = Hardware.choose(device, precision)
+        model: torch.nn.Module = self.base.load_weights(hardware.dtype)
+        if self.adapter:
+            model = load_adapter(model, self.adapter)
+        model.requires_grad_(False)
+        return self._scorer(Backbone(model, hardware, tokens_per_pass=tokens_per_pass))
+
+    def for_training(self, settings: ModelSettings, hardware: Hardware) -> Scorer:
+        # Whatever is trained stays in fp32: half precision would round small updates away.
+        weights = self.base.load_weights(hardware.dtype if settings.lora else torch.float32)
+        if settings.activation_checkpointing:
+            weights.gradient_checkpointing_enable({"use_reentrant": False})
+        backbone = Backbone(
+            add_lora(weights, settings.lora) if settings.lora else weights,
+            hardware,
+            tokens_per_pass=settings.tokens_per_pass,
+            neftune_alpha=settings.neftune_alpha,
+        )
+        return self._scorer(backbone)
+
+    def _scorer(self, backbone: Backbone) -> Scorer:
+        return FirstScorer(backbone, self.layout)

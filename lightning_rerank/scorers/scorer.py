@@ -1,0 +1,48 @@
+"""The seam between the model and everything that uses its scores."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.errors import NonFiniteError
+from lightning_rerank.model.backbone import Backbone
+from lightning_rerank.prompt.layout import Layout
+from lightning_rerank.prompt.tokens import Prompt
+
+
+class Scores(NamedTuple):
+    values: Tensor
+    """fp32, [lists, candidates], in input order and padded on the right."""
+    answer_loss: Tensor | None = None
+    """The LM term, where the prompts have answers."""
+
+
+class Scorer(Protocol):
+    backbone: Backbone
+
+    @property
+    def layout(self) -> Layout: ...
+
+    def __call__(self, prompts: Sequence[Prompt]) -> Scores:
+        """One forward pass."""
+
+
+def score_lists(
+    scorer: Scorer, lists: Sequence[RankingList], advance: Callable[[int], None] | None = None
+) -> list[list[float]]:
+    """Scores without gradients, in as many passes as needed. `advance` counts the lists done."""
+    prompts = [scorer.layout.encode(ranking) for ranking in lists]
+    scores: list[list[float]] = [[] for _ in lists]
+    for indices in scorer.backbone.passes(prompts):
+        with torch.inference_mode():
+            values = scorer([prompts[index] for index in indices]).values.cpu()
+        for index, row in zip(indices, values, strict=True):
+            if not row[: len(lists[index])].isfinite().all():
+                raise NonFiniteError(f"{lists[index].origin}: the model's scores are not finite")
+            scores[index] = row[: len(lists[index])].tolist()
+        if advance:
+            advance(len(indices))
+    return scores
