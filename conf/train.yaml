@@ -41,7 +41,10 @@ model:
     dropout: 0.0
     target_modules: all-linear
   neftune_alpha: 0.0 # noise on the embeddings in training; the FIRST paper uses 5
-  activation_checkpointing: false # far less memory, for about a third more time
+  # selective recomputes only what is cheap; true recomputes whole layers, for the least memory
+  # and about a third more time; false recomputes nothing.
+  activation_checkpointing: selective
+  fast: true # false runs padded batches through the model's own attention
   tokens_per_pass: null # trades memory for speed; null is 2048 on a CPU, 8192 on a GPU
 
 loss:

@@ -13,6 +13,7 @@ Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Precision = Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
+Checkpointing = bool | Literal["selective"]
 Order = Literal["original", "shuffled", "reversed"]
 
 DEFAULT_PASSAGE_TOKENS = 128
@@ -46,7 +47,8 @@ class ModelSettings(Settings):
     revision: str | None
     lora: LoraSettings | None
     neftune_alpha: NonNegative
-    activation_checkpointing: bool
+    activation_checkpointing: Checkpointing
+    fast: bool
     tokens_per_pass: Count | None
 
 
@@ -70,7 +72,16 @@ class FirstSettings(Settings, tag_field="name", tag="first"):
     prompt: PromptSettings
 
 
-ScorerSettings = FirstSettings
+class SetSettings(Settings, tag_field="name", tag="set"):
+    linked: bool
+    prompt: PromptSettings
+
+    def __post_init__(self) -> None:
+        if not (self.prompt.header and self.prompt.footer):
+            raise ValueError("the prompt needs a header for the prefix, and a footer to be read")
+
+
+ScorerSettings = FirstSettings | SetSettings
 
 
 class DataSettings(Settings):

@@ -6,4 +6,4 @@ prompt:
   system: null
   instruction: Rank the passages by how well they answer the query. # a list's own replaces it
   header: "{instruction}\nQuery: {query}\n\n"
-  footer: "\nQuery: {query}\nList the letters, best first."
+  footer: "\nQuery: {query}\nList the letters, best first.\n"

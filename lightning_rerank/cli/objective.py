@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import Loss, Objective, PairLoss, Propensity
-from lightning_rerank.settings import LossSettings, RunSettings
+from lightning_rerank.settings import LossSettings, RunSettings, SetSettings
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,9 @@ def build_objective(node: dict[str, Any], settings: RunSettings) -> tuple[Object
         loss = replace(loss, lm_weight=loss.lm_weight + extra.pop("lm_weight", 0))
         terms[f"plus_{name}"] = _term(extra, f"loss.plus.{name}")
 
+    if isinstance(settings.scorer, SetSettings) and (loss.propensity or loss.lm_weight):
+        log.info("IPS and the LM term are off: the set scorer has no positions and no answer.")
+        loss = replace(loss, propensity=None, lm_weight=0.0)
     if loss.propensity and not any(isinstance(term, PairLoss) for _, term in terms.values()):
         log.info("IPS is off: it weights pairs, and this loss is not a PairLoss.")
         loss = replace(loss, propensity=None)

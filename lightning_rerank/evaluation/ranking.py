@@ -17,11 +17,14 @@ from lightning_rerank.settings import EvaluationSettings
 def rerank_test_set(
     blueprint: Blueprint, lists: Sequence[RankingList], settings: EvaluationSettings
 ) -> Run:
-    depth, trainer = settings.depth, settings.trainer
-    schedule = choose_schedule(settings.schedule, blueprint.spec.list_size)
+    depth, trainer, model = settings.depth, settings.trainer, settings.model
+    schedule = choose_schedule(settings.schedule, blueprint.spec.scorer, blueprint.spec.list_size)
     blueprint.layout.check([ranking.top(depth) for ranking in lists], schedule.width(depth))
     scorer = blueprint.for_inference(
-        trainer.accelerator, trainer.precision, settings.model.tokens_per_pass
+        trainer.accelerator,
+        trainer.precision,
+        fast=model.fast,
+        tokens_per_pass=model.tokens_per_pass,
     )
     shown = [reorder(ranking, settings.order, settings.seed, depth) for ranking in lists]
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn()) as progress:

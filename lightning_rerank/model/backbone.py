@@ -1,4 +1,4 @@
-"""The language model, run on prompts."""
+"""The language model, run on prompts: packed where that is exact, and padded otherwise."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -6,15 +6,25 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.modeling_layers import GradientCheckpointingLayer
 
-from lightning_rerank.model.hardware import Hardware
+from lightning_rerank.errors import InputError
+from lightning_rerank.model.attention.packed import (
+    PACKED,
+    Packing,
+    packed_reach,
+    shorten_last_layer,
+)
+from lightning_rerank.model.hardware import Hardware, reuse_freed_memory
+from lightning_rerank.model.lora import fuse_lora
 from lightning_rerank.model.neftune import adding_noise
 from lightning_rerank.model.readout import reading
-from lightning_rerank.prompt.batch import pad
-from lightning_rerank.prompt.tokens import Prompt
+from lightning_rerank.model.recompute import checkpoint_layer
+from lightning_rerank.prompt.batch import pack, pad
+from lightning_rerank.prompt.prompt import Prompt
+from lightning_rerank.settings import Checkpointing
 
-_CPU_TOKENS_PER_PASS = 2048
-_GPU_TOKENS_PER_PASS = 8192
+_TOKENS_PER_PASS = {"cpu": 2048, "gpu": 8192}
 
 
 class Backbone(nn.Module):
@@ -23,37 +33,58 @@ class Backbone(nn.Module):
         model: Any,
         hardware: Hardware,
         *,
+        fast: bool = True,
         tokens_per_pass: int | None = None,
         neftune_alpha: float = 0.0,
+        checkpointing: Checkpointing = False,
     ) -> None:
         super().__init__()
         self.model = model.to(hardware.device)
         self.hardware = hardware
-        on_cpu = hardware.device.type == "cpu"
-        self.tokens_per_pass = tokens_per_pass or (
-            _CPU_TOKENS_PER_PASS if on_cpu else _GPU_TOKENS_PER_PASS
-        )
+        kind = "cpu" if hardware.device.type == "cpu" else "gpu"
+        self.tokens_per_pass = tokens_per_pass or _TOKENS_PER_PASS[kind]
         self.neftune_alpha = neftune_alpha
-        for module in model.modules():
-            if hasattr(module, "cast_input_dtype_enabled"):
-                # PEFT would cast each LoRA input to fp32, only for autocast to cast it back.
-                module.cast_input_dtype_enabled = False
+        self._own_attention = model.config._attn_implementation
+        self._packed_reach = packed_reach(model.config) if fast else 0
+        self._prepare_layers(checkpointing)
         self.eval()
+        reuse_freed_memory()
 
     def passes(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
-        """Indices of prompts of about one length that fit `tokens_per_pass`, or else go alone."""
+        """Indices of prompts that fit `tokens_per_pass` together, or of one that does not."""
         waiting = sorted(range(len(prompts)), key=lambda index: -prompts[index].length)
         while waiting:
-            count = max(self.tokens_per_pass // prompts[waiting[0]].length, 1)
-            yield waiting[:count]
-            del waiting[:count]
+            longest = prompts[waiting[0]]
+            taken, room = [waiting.pop(0)], self.tokens_per_pass - longest.length
+            for index in list(waiting):
+                cost = prompts[index].length if self._packs(longest) else longest.length
+                if cost <= room:
+                    taken.append(index)
+                    waiting.remove(index)
+                    room -= cost
+            yield taken
 
     def forward(
         self, prompts: Sequence[Prompt], tokens: Sequence[int], *, vocabulary: bool = False
     ) -> Tensor:
         """fp32 logits of `tokens`, or of the whole vocabulary, a row for each position read."""
         device = self.hardware.device
-        batch = pad(prompts)
+        inputs: dict[str, Any] = {}
+        if all(map(self._packs, prompts)):
+            batch = pack(prompts)
+            assert batch.positions is not None
+            inputs = {
+                "position_ids": batch.positions.to(device),
+                "packing": Packing.of(batch, device),
+            }
+        elif any(prompt.linked for prompt in prompts):
+            raise InputError(
+                "scorer.linked=true needs the fast path, which cannot serve this model"
+            )
+        else:
+            batch = pad(prompts)
+        self._use_attention(PACKED if inputs else self._own_attention)
+
         with ExitStack() as hooks, self.hardware.autocast():
             head = self.model.get_output_embeddings()
             read = torch.tensor(tokens, device=device)
@@ -61,4 +92,29 @@ class Backbone(nn.Module):
             if self.training and self.neftune_alpha:
                 embeddings = self.model.get_input_embeddings()
                 hooks.enter_context(adding_noise(embeddings, self.neftune_alpha, batch.lengths))
-            return self.model(input_ids=batch.tokens.to(device), use_cache=False).logits[0]
+            return self.model(input_ids=batch.tokens.to(device), use_cache=False, **inputs).logits[
+                0
+            ]
+
+    def _packs(self, prompt: Prompt) -> bool:
+        return prompt.reach <= self._packed_reach
+
+    def _use_attention(self, name: str) -> None:
+        if self.model.config._attn_implementation != name:
+            self.model.set_attn_implementation(name)
+
+    def _prepare_layers(self, checkpointing: Checkpointing) -> None:
+        for module in self.model.modules():
+            if hasattr(module, "cast_input_dtype_enabled"):
+                # PEFT would cast each LoRA input to fp32, only for autocast to cast it back.
+                module.cast_input_dtype_enabled = False
+        layers = [m for m in self.model.modules() if isinstance(m, GradientCheckpointingLayer)]
+        if checkpointing is True and not layers:
+            raise InputError("model.activation_checkpointing=true: this model does not support it")
+        for layer in layers:
+            # Any product that is not fused would be recomputed, which is no longer cheap.
+            all_fused = self._packed_reach > 0 and fuse_lora(layer)
+            if checkpointing is True or (checkpointing and all_fused):
+                checkpoint_layer(layer, selective=checkpointing is not True)
+        if self._packed_reach:
+            shorten_last_layer(layers[-1])

@@ -54,3 +54,12 @@ def _fastest_precision(device: torch.device) -> Precision:
         if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
             return "bf16-mixed"
     return "32-true"
+
+
+def reuse_freed_memory() -> None:
+    """Spares a CPU pass the page faults that otherwise take a third of its time.
+
+    glibc returns a layer's temporaries to the kernel as soon as they are freed, unless it has seen
+    a larger block freed (mallopt(3), M_MMAP_THRESHOLD). Blocks of up to 32 MiB count.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)

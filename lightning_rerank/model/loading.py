@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self
 
 import torch
-from peft import LoraConfig, get_peft_model
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -16,11 +15,9 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
-from transformers.pytorch_utils import Conv1D
 from transformers.utils import cached_file
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import LoraSettings
 
 
 @dataclass(frozen=True)
@@ -66,21 +63,6 @@ class BaseModel:
 def load_tokenizer(name: str, revision: str | None = None) -> PreTrainedTokenizerBase:
     with _loading(name):
         return AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-
-
-def add_lora(model: PreTrainedModel, lora: LoraSettings) -> torch.nn.Module:
-    config = LoraConfig(
-        task_type="CAUSAL_LM",
-        r=lora.r,
-        lora_alpha=lora.alpha,  # type: ignore[arg-type]
-        lora_dropout=lora.dropout,
-        target_modules=lora.target_modules,
-        fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
-    )
-    try:
-        return get_peft_model(model, config)
-    except ValueError as error:
-        raise InputError(f"model.lora.target_modules: {error}") from error
 
 
 @contextmanager

@@ -1,32 +1,94 @@
-"""Prompts as the tensors of one forward pass."""
+"""Prompts as the tensors of one forward pass: padded, or packed into one row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from lightning_rerank.prompt.tokens import Prompt
+from lightning_rerank.prompt.prompt import Prompt, Tokens
+
+# Each new tensor shape costs the CPU a new kernel, so lengths are rounded up to these multiples.
+_SEQUENCE_MULTIPLE = 16
+_ROW_MULTIPLE = 32
 
 
-@dataclass(frozen=True)
+class Segment(NamedTuple):
+    """Tokens of a packed row that see `prefix` whole, and themselves causally."""
+
+    own: range
+    prefix: range = range(0)
+
+
+@dataclass
 class Batch:
     tokens: Tensor
     lengths: Tensor
     """For each token, the length of the sequence that it belongs to."""
     rows: Tensor
     """The flattened positions whose logits are read, prompt by prompt."""
+    positions: Tensor | None = None
+    segments: list[Segment] = field(default_factory=list)
+    linked: list[list[Segment]] = field(default_factory=list)
+    """Sets of segments whose last tokens see one another."""
 
 
 def pad(prompts: Sequence[Prompt]) -> Batch:
-    """One row for each prompt. Padding on the right is invisible to any causal model."""
-    sequences = [torch.tensor(prompt.inputs) for prompt in prompts]
+    """A row for each sequence or block. Padding on the right is invisible to any causal model."""
+    sequences, reads = [], []
+    for prompt in prompts:
+        for block in prompt.blocks or [()]:
+            sequences.append(torch.tensor(prompt.inputs + block))
+            reads.append(range(len(prompt.tokens) + len(block) - 1, len(sequences[-1])))
     tokens = pad_sequence(sequences, batch_first=True)
-    rows = [
-        row * tokens.shape[1] + position
-        for row, prompt in enumerate(prompts)
-        for position in range(len(prompt.tokens) - 1, len(sequences[row]))
-    ]
+    rows = [row * tokens.shape[1] + position for row, read in enumerate(reads) for position in read]
     lengths = torch.tensor([[len(sequence)] for sequence in sequences])
     return Batch(tokens, lengths.expand_as(tokens), torch.tensor(rows))
+
+
+def pack(prompts: Sequence[Prompt]) -> Batch:
+    """One row, with each prefix once. It takes an attention kernel that respects the segments."""
+    row = _Row()
+    rows: list[int] = []
+    linked = []
+    for prompt in prompts:
+        start = row.add(prompt.inputs, prompt.reach)
+        if prompt.blocks:
+            blocks = [row.add(block, prompt.reach, start.own) for block in prompt.blocks]
+            rows += [block.own[-1] for block in blocks]
+            linked += [blocks] if prompt.linked else []
+        else:
+            rows += start.own[len(prompt.tokens) - 1 :]
+            row.round_up(_SEQUENCE_MULTIPLE)
+    row.round_up(_ROW_MULTIPLE)
+    if prompts[-1].blocks:
+        row.segments[-1] = blocks[-1]  # The filler is no part of a block, whose end is read.
+    tokens, lengths, positions = torch.tensor([[row.tokens], [row.lengths], [row.positions]])
+    return Batch(tokens, lengths, torch.tensor(rows), positions, row.segments, linked)
+
+
+class _Row:
+    def __init__(self) -> None:
+        self.tokens: list[int] = []
+        self.lengths: list[int] = []
+        self.positions: list[int] = []
+        self.segments: list[Segment] = []
+
+    def add(self, tokens: Tokens, length: int, prefix: range = range(0)) -> Segment:
+        start = len(self.tokens)
+        self.tokens += tokens
+        self.lengths += [length] * len(tokens)
+        self.positions += range(len(prefix), len(prefix) + len(tokens))
+        self.segments.append(Segment(range(start, len(self.tokens)), prefix))
+        return self.segments[-1]
+
+    def round_up(self, multiple: int) -> None:
+        """Lengthens the last segment with filler, which its real tokens cannot see."""
+        filler = -len(self.tokens) % multiple
+        self.tokens += [0] * filler
+        self.lengths += [1] * filler
+        self.positions += [0] * filler
+        own, prefix = self.segments[-1]
+        self.segments[-1] = Segment(range(own.start, len(self.tokens)), prefix)

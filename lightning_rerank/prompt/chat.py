@@ -21,7 +21,7 @@ def chat_frame(tokenizer: PreTrainedTokenizerBase, prompt: PromptSettings) -> Ch
     if not (prompt.chat and tokenizer.chat_template):
         adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
         system = f"{prompt.system}\n\n" if prompt.system else ""
-        return ChatFrame((tokenizer.bos_token if adds_bos else "") + system, "\n")
+        return ChatFrame((tokenizer.bos_token if adds_bos else "") + system, "")
 
     messages = [{"role": "system", "content": prompt.system}] if prompt.system else []
     messages.append({"role": "user", "content": _TURN})

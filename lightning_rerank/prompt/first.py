@@ -7,8 +7,9 @@ from string import ascii_uppercase as LETTERS
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
+from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.template import Template
-from lightning_rerank.prompt.tokens import Prompt, TextEncoder, Tokens
+from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.settings import FirstSettings
 
 _IDENTIFIER = re.compile(r"\[([A-Z])\]")
@@ -59,7 +60,7 @@ class FirstLayout:
                 tokens += markup(f"[{letter}]") + passage + markup("\n")
             else:
                 tokens += passage + markup(f" [{letter}]\n")
-        return Prompt(len(passages), [*tokens, *footer, *self._answer_start], self._answer(answer))
+        return Prompt(len(passages), tokens + footer + self._answer_start, self._answer(answer))
 
     def _answer(self, order: Sequence[int]) -> Tokens:
         if not order:

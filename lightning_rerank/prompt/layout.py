@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from lightning_rerank.data.lists import RankingList
+from lightning_rerank.prompt.prompt import Prompt
 from lightning_rerank.prompt.template import Template
-from lightning_rerank.prompt.tokens import Prompt
 
 
 class Layout(Protocol):

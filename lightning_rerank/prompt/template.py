@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.chat import ChatFrame
+from lightning_rerank.prompt.prompt import Tokens
 from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.settings import PromptSettings
 
@@ -20,7 +21,7 @@ class Template:
 
     def surround(
         self, ranking: RankingList, size: int, escape: Callable[[str], str] = str
-    ) -> tuple[list[int], list[int]]:
+    ) -> tuple[Tokens, Tokens]:
         """The tokens before and after `size` passages of this list."""
         fields = {
             "query": escape(ranking.query),

@@ -1,34 +1,16 @@
 """Text to tokens, piece by piece: a passage is tokenized once, and never read as markup."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
-Tokens = tuple[int, ...]
+from lightning_rerank.prompt.prompt import Tokens
 
 _FIELD = re.compile(r"( ?)\{(query|instruction|num)\}")
 _CACHED_TEXTS = 2**15
 _LONGEST_TOKEN = 64  # Characters. Bounds the work on a huge passage, most of which is cut.
-
-
-class Prompt(NamedTuple):
-    """One list, as the model reads it. Scores are read after the last of `tokens`."""
-
-    size: int
-    tokens: Sequence[int]
-    answer: Sequence[int] = ()
-
-    @property
-    def inputs(self) -> list[int]:
-        """The answer's last token is only ever a target."""
-        return [*self.tokens, *self.answer[:-1]]
-
-    @property
-    def length(self) -> int:
-        return len(self.tokens) + len(self.answer[:-1])
 
 
 class TextEncoder:
@@ -38,10 +20,10 @@ class TextEncoder:
         self.markup = lru_cache(_CACHED_TEXTS)(self._markup)
         self.text = lru_cache(_CACHED_TEXTS)(self._text)
 
-    def fill(self, template: str, fields: Mapping[str, str], *, opening: bool = False) -> list[int]:
+    def fill(self, template: str, fields: Mapping[str, str], *, opening: bool = False) -> Tokens:
         """The tokens of a template, whose `{fields}` take users' text."""
         first, *rest = _FIELD.split(template)
-        tokens = list(self._encode(first, plain=False) if opening else self.markup(first))
+        tokens = self._encode(first, plain=False) if opening else self.markup(first)
         for space, name, literal in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             tokens += self.text(fields[name], space)
             tokens += self.markup(literal)

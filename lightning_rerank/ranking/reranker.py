@@ -61,7 +61,7 @@ class Reranker:
         blueprint = Blueprint.from_folder(path, max_passage_tokens)
         return cls(
             blueprint.for_inference(device, precision),
-            choose_schedule(wanted, blueprint.spec.list_size),
+            choose_schedule(wanted, blueprint.spec.scorer, blueprint.spec.list_size),
             blueprint.spec.grading,
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Protocol
 
-from lightning_rerank.settings import ScheduleSettings
+from lightning_rerank.settings import ScheduleSettings, ScorerSettings, SetSettings
 
 Rounds = Generator[list[int], list[int], list[int]]
 """Yields the candidates to score, is sent them back best first, and returns the whole order."""
@@ -50,8 +50,10 @@ class SlidingWindow:
         return min(length, self.window)
 
 
-def choose_schedule(settings: ScheduleSettings, trained_list_size: int | None) -> Schedule:
-    if settings.name == "single":
+def choose_schedule(
+    settings: ScheduleSettings, scorer: ScorerSettings, trained_list_size: int | None
+) -> Schedule:
+    if settings.name == "single" or (settings.name == "auto" and isinstance(scorer, SetSettings)):
         return SinglePass()
     window = settings.window
     if settings.name == "auto" and trained_list_size:

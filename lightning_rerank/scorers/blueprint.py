@@ -10,15 +10,23 @@ from transformers import PreTrainedTokenizerBase
 
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.model.hardware import Hardware
-from lightning_rerank.model.loading import BaseModel, add_lora, load_tokenizer
+from lightning_rerank.model.loading import BaseModel, load_tokenizer
+from lightning_rerank.model.lora import add_lora
 from lightning_rerank.model.saving import RerankerSpec, load_adapter, read_spec, weights_source
 from lightning_rerank.prompt.chat import chat_frame
 from lightning_rerank.prompt.first import FirstLayout
+from lightning_rerank.prompt.set import SetLayout
 from lightning_rerank.prompt.template import Template
 from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.scorers.first import FirstScorer
 from lightning_rerank.scorers.scorer import Scorer
-from lightning_rerank.settings import DEFAULT_PASSAGE_TOKENS, ModelSettings, RunSettings
+from lightning_rerank.scorers.set import SetScorer
+from lightning_rerank.settings import (
+    DEFAULT_PASSAGE_TOKENS,
+    ModelSettings,
+    RunSettings,
+    SetSettings,
+)
 
 
 @dataclass
@@ -39,7 +47,11 @@ class Blueprint:
             spec.max_passage_tokens,
             self.base.context,
         )
-        self.layout = FirstLayout(template, spec.scorer)
+        self.layout: FirstLayout | SetLayout = (
+            SetLayout(template, spec.scorer)
+            if isinstance(spec.scorer, SetSettings)
+            else FirstLayout(template, spec.scorer)
+        )
 
     @classmethod
     def from_settings(cls, settings: RunSettings) -> Self:
@@ -65,29 +77,40 @@ class Blueprint:
         return cls(spec, base, load_tokenizer(str(folder)), folder if spec.adapter else None)
 
     def for_inference(
-        self, device: str | torch.device, precision: str | int, tokens_per_pass: int | None = None
+        self,
+        device: str | torch.device,
+        precision: str | int,
+        *,
+        fast: bool = True,
+        tokens_per_pass: int | None = None,
     ) -> Scorer:
         if precision == "auto" and self.spec.precision == "32-true":
             precision = self.spec.precision  # Validation saw fp32 scores.
         hardware = Hardware.choose(device, precision)
         model: torch.nn.Module = self.base.load_weights(hardware.dtype)
         if self.adapter:
-            model = load_adapter(model, self.adapter)
+            adapted = load_adapter(model, self.adapter)
+            # Half precision would round much of the update away.
+            model = (
+                adapted.merge_and_unload() if fast and hardware.dtype == torch.float32 else adapted
+            )
         model.requires_grad_(False)
-        return self._scorer(Backbone(model, hardware, tokens_per_pass=tokens_per_pass))
+        return self._scorer(Backbone(model, hardware, fast=fast, tokens_per_pass=tokens_per_pass))
 
     def for_training(self, settings: ModelSettings, hardware: Hardware) -> Scorer:
         # Whatever is trained stays in fp32: half precision would round small updates away.
         weights = self.base.load_weights(hardware.dtype if settings.lora else torch.float32)
-        if settings.activation_checkpointing:
-            weights.gradient_checkpointing_enable({"use_reentrant": False})
         backbone = Backbone(
             add_lora(weights, settings.lora) if settings.lora else weights,
             hardware,
             tokens_per_pass=settings.tokens_per_pass,
+            fast=settings.fast,
             neftune_alpha=settings.neftune_alpha,
+            checkpointing=settings.activation_checkpointing,
         )
         return self._scorer(backbone)
 
     def _scorer(self, backbone: Backbone) -> Scorer:
+        if isinstance(self.layout, SetLayout):
+            return SetScorer(backbone, self.layout)
         return FirstScorer(backbone, self.layout)

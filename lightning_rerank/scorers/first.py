@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.prompt.first import FirstLayout
-from lightning_rerank.prompt.tokens import Prompt
+from lightning_rerank.prompt.prompt import Prompt
 from lightning_rerank.scorers.scorer import Scores
 
 

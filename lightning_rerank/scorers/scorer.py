@@ -10,7 +10,7 @@ from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import NonFiniteError
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.prompt.layout import Layout
-from lightning_rerank.prompt.tokens import Prompt
+from lightning_rerank.prompt.prompt import Prompt
 
 
 class Scores(NamedTuple):

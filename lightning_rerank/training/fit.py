@@ -41,7 +41,9 @@ class Training:
         self.objective = objective
         self.hardware = Hardware.choose(settings.trainer.accelerator, settings.trainer.precision)
         self.data = RankingDataModule(train, val.lists, settings)
-        self.schedule = choose_schedule(settings.schedule, self.data.trained_list_size)
+        self.schedule = choose_schedule(
+            settings.schedule, settings.scorer, self.data.trained_list_size
+        )
         self.validation = Validation(val, self.schedule, depth=settings.depth, seed=settings.seed)
         objective.prepare(targets_of(train))
 

@@ -1,0 +1,1 @@
+"""Attention over a packed row, plugged in through transformers' attention interface."""

@@ -1,0 +1,92 @@
+"""Causal attention within each sequence of a packed row."""
+
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
+from torch.nn.functional import scaled_dot_product_attention
+
+from lightning_rerank.model.attention.tiled import Tile, TiledAttention, prefers_products, tiles_of
+from lightning_rerank.model.recompute import kept
+from lightning_rerank.prompt.batch import Batch
+
+
+class SequenceAttention:
+    """Takes [heads, tokens, width], and returns [tokens, heads, width]."""
+
+    def __init__(self, batch: Batch, device: torch.device) -> None:
+        self._sequences = [segment.own for segment in batch.segments]
+        self._rows = batch.rows.tolist()
+        self._device = device
+
+    def __call__(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float, is_last: bool
+    ) -> Tensor:
+        if dropout:  # Not kept: recomputing must draw the same random numbers.
+            return self._one_by_one(query, key, value, scale, dropout)
+        if prefers_products(query):
+            tiles = self._read_tiles if is_last else self._tiles
+            return TiledAttention.apply(query, key, value, scale, tiles)
+        kernel = self._flash if _has_flash(query) else self._one_by_one
+        return kept(partial(kernel, query, key, value, scale))
+
+    @cached_property
+    def _tiles(self) -> list[Tile]:
+        return [tile for sequence in self._sequences for tile in tiles_of(sequence)]
+
+    @cached_property
+    def _read_tiles(self) -> list[Tile]:
+        return [
+            tile for tile in self._tiles if any(tile.start <= r < tile.stop for r in self._rows)
+        ]
+
+    @cached_property
+    def _bounds(self) -> Tensor:
+        stops = [sequence.stop for sequence in self._sequences]
+        return torch.tensor([0, *stops], dtype=torch.int32, device=self._device)
+
+    def _flash(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        # Older releases of varlen_attn do not take grouped heads.
+        group = len(query) // len(key)
+        key, value = (each.transpose(0, 1).repeat_interleave(group, 1) for each in (key, value))
+        longest = max(map(len, self._sequences))
+        return varlen_attn(  # type: ignore[return-value]
+            query.transpose(0, 1).contiguous(),
+            key,
+            value,
+            self._bounds,
+            self._bounds,
+            longest,
+            longest,
+            scale=scale,
+            window_size=(-1, 0),
+        )
+
+    def _one_by_one(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0.0
+    ) -> Tensor:
+        if query.is_cuda:  # Only its flash kernel takes grouped heads without a dense matrix.
+            key, value = (
+                each.repeat_interleave(len(query) // len(key), 0) for each in (key, value)
+            )
+        lengths = [len(sequence) for sequence in self._sequences]
+        pieces = zip(*(each[None].split(lengths, 2) for each in (query, key, value)), strict=True)
+        attend = partial(
+            scaled_dot_product_attention,
+            dropout_p=dropout,
+            is_causal=True,
+            scale=scale,
+            enable_gqa=len(query) != len(key),
+        )
+        return torch.cat([attend(*piece)[0].transpose(0, 1) for piece in pieces])
+
+
+def _has_flash(query: Tensor) -> bool:
+    return (
+        query.is_cuda
+        and query.dtype != torch.float32
+        and query.shape[-1] in (64, 128)
+        and torch.backends.cuda.is_flash_attention_available()
+        and torch.cuda.get_device_capability(query.device) >= (8, 0)
+    )

@@ -1,0 +1,36 @@
+"""One list, as the model reads it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Tokens = tuple[int, ...]
+
+
+class Prompt(NamedTuple):
+    """A sequence, which is read at its last token and along the answer.
+
+    With `blocks`, the sequence is only their shared prefix. Each block goes on from it as if the
+    others were not there, and is read at its own last token.
+    """
+
+    size: int
+    tokens: Tokens
+    answer: Tokens = ()
+    blocks: Sequence[Tokens] = ()
+    linked: bool = False
+    """Whether the blocks' last tokens see one another."""
+
+    @property
+    def inputs(self) -> Tokens:
+        """The answer's last token is only ever a target."""
+        return self.tokens + self.answer[:-1]
+
+    @property
+    def length(self) -> int:
+        """The tokens to compute."""
+        return len(self.inputs) + sum(map(len, self.blocks))
+
+    @property
+    def reach(self) -> int:
+        """The positions that it takes of the model's context."""
+        return len(self.inputs) + max(map(len, self.blocks), default=0)
