@@ -45,7 +45,7 @@ model:
   # and about a third more time; false recomputes nothing.
   activation_checkpointing: selective
   fast: true # false runs padded batches through the model's own attention
-  tokens_per_pass: null # trades memory for speed; null is 2048 on a CPU, 8192 on a GPU
+  tokens_per_pass: null # trades memory for speed; null is 1024 on a CPU, 8192 on a GPU
 
 loss:
   lm_weight: 0.0 # the cross-entropy of the written answer

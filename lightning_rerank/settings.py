@@ -19,7 +19,7 @@ Order = Literal["original", "shuffled", "reversed"]
 DEFAULT_PASSAGE_TOKENS = 128
 
 
-class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+class Settings(Struct, forbid_unknown_fields=True):
     pass
 
 

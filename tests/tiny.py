@@ -124,7 +124,7 @@ def write_gold_lists(path, count, size=4, seed=0):
             candidates = [
                 {
                     "docid": f"d{index}",
-                    "text": f"{rng.choice(WORDS)} {'gold' if index == answer else rng.choice(WORDS)}",
+                    "text": rng.choice(WORDS) + (" gold" if index == answer else " stone"),
                     "label": int(index == answer),
                     "teacher_score": 4.0 * (index == answer),
                 }

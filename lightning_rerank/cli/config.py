@@ -25,7 +25,6 @@ def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
     return parse_settings(values, kind), loss
 
 
-def was_typed(*keys: str) -> bool:
-    """Whether the command line overrides one of `keys`, or something under it."""
-    typed = (override.split("=")[0].lstrip("+~") for override in HydraConfig.get().overrides.task)
-    return any(f"{name}.".startswith(f"{key}.") for name in typed for key in keys)
+def typed_keys() -> set[str]:
+    """The keys and groups that the command line overrides."""
+    return {override.split("=")[0].lstrip("+~") for override in HydraConfig.get().overrides.task}

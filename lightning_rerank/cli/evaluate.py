@@ -9,7 +9,7 @@ import rich
 from omegaconf import DictConfig
 
 from lightning_rerank.cli import output
-from lightning_rerank.cli.config import read_config, was_typed
+from lightning_rerank.cli.config import read_config, typed_keys
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.data.splits import read_split
 from lightning_rerank.data.trec import check_run_ids, read_qrels, read_run, write_run
@@ -93,14 +93,12 @@ def _rerank(settings: EvaluationSettings, lists: list[RankingList]) -> Run:
         return rerank_test_set(Blueprint.from_settings(settings), lists, settings)
 
     blueprint = Blueprint.from_folder(settings.checkpoint, settings.data.max_passage_tokens)
-    if was_typed("scorer") and settings.scorer != blueprint.spec.scorer:
+    typed, spec, name = typed_keys(), blueprint.spec, settings.model.name
+    if any(key.startswith("scorer") for key in typed) and settings.scorer != spec.scorer:
         raise InputError(f"{settings.checkpoint} has its own scorer and prompt: drop scorer=")
-    name = settings.model.name
-    if was_typed("model.name") and blueprint.spec.base_model not in (
-        name,
-        str(Path(name).resolve()),
-    ):
-        raise InputError(f"{settings.checkpoint} has its own base model: drop model.name=")
+    same_base = spec.base_model in (name, str(Path(name).expanduser().resolve()))
+    if typed & {"model", "model.name"} and not same_base:
+        raise InputError(f"{settings.checkpoint} has its own base model: drop model=")
     return rerank_test_set(blueprint, lists, settings)
 
 

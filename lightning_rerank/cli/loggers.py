@@ -17,7 +17,6 @@ from lightning_rerank.settings import LoggerSettings
 @contextmanager
 def open_logger(settings: LoggerSettings, folder: Path, config: DictConfig) -> Iterator[Logger]:
     _quieten_lightning()
-    options = {key: value for key, value in settings.options.items() if value is not None}
     if settings.name == "csv":
         yield CSVLogger(folder, name="logs", version="", flush_logs_every_n_steps=10)
         return
@@ -25,8 +24,9 @@ def open_logger(settings: LoggerSettings, folder: Path, config: DictConfig) -> I
     import wandb
 
     values: Any = OmegaConf.to_container(config, resolve=True)
+    options: dict[str, Any] = {"name": folder.name, **settings.options}
     try:
-        run = wandb.init(dir=folder, config=values, **{"name": folder.name} | options)
+        run = wandb.init(dir=folder, config=values, **options)
     except wandb.Error as error:
         raise InputError(
             f"logger=wandb: {error} To log without an account, set logger.options.mode=offline."
@@ -39,4 +39,5 @@ def _quieten_lightning() -> None:
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     # A step's lists are ready in a millisecond, so workers would not help.
     warnings.filterwarnings("ignore", ".*does not have many workers")
+    warnings.filterwarnings("ignore", "Experiment logs directory")  # The user asked to overwrite.
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

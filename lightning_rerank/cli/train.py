@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import rich
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from omegaconf import DictConfig, OmegaConf
 
 from lightning_rerank.cli import output
@@ -73,7 +73,7 @@ def _start_afresh(folder: Path) -> None:
 
 def _test_settings(settings: RunSettings, folder: Path) -> EvaluationSettings:
     return EvaluationSettings(
-        **asdict(settings) | {"output_dir": None},
+        **asdict(replace(settings, output_dir=None)),
         checkpoint=str(folder / "model"),
         run=None,
         order="original",

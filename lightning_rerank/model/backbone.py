@@ -1,7 +1,7 @@
 """The language model, run on prompts: packed where that is exact, and padded otherwise."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -17,14 +17,16 @@ from lightning_rerank.model.attention.packed import (
 )
 from lightning_rerank.model.hardware import Hardware, reuse_freed_memory
 from lightning_rerank.model.lora import fuse_lora
+from lightning_rerank.model.merging import frozen_linears
 from lightning_rerank.model.neftune import adding_noise
+from lightning_rerank.model.norm import fuse_norms
 from lightning_rerank.model.readout import reading
 from lightning_rerank.model.recompute import checkpoint_layer
 from lightning_rerank.prompt.batch import pack, pad
 from lightning_rerank.prompt.prompt import Prompt
 from lightning_rerank.settings import Checkpointing
 
-_TOKENS_PER_PASS = {"cpu": 2048, "gpu": 8192}
+_TOKENS_PER_PASS = {"cpu": 1024, "gpu": 8192}
 
 
 class Backbone(nn.Module):
@@ -92,9 +94,30 @@ class Backbone(nn.Module):
             if self.training and self.neftune_alpha:
                 embeddings = self.model.get_input_embeddings()
                 hooks.enter_context(adding_noise(embeddings, self.neftune_alpha, batch.lengths))
-            return self.model(input_ids=batch.tokens.to(device), use_cache=False, **inputs).logits[
-                0
-            ]
+            output = self.model(input_ids=batch.tokens.to(device), use_cache=False, **inputs)
+        return output.logits.squeeze(0)
+
+    def freeze(self) -> None:
+        """Merges LoRA and fixes the weights, for good."""
+        for parent, name, frozen in self._frozen_linears():
+            parent.set_submodule(name, frozen)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Computes what `freeze` would, for a while. A GPU has no room for the second copy."""
+        with ExitStack() as undo:
+            if self.hardware.device.type == "cpu":
+                for parent, name, frozen in self._frozen_linears():
+                    undo.callback(parent.set_submodule, name, parent.get_submodule(name))
+                    parent.set_submodule(name, frozen)
+            yield
+
+    def _frozen_linears(self) -> Iterator[tuple[nn.Module, str, nn.Module]]:
+        for layer in self._layers() if self._packed_reach else []:
+            yield from frozen_linears(layer, self.hardware.dtype)
+
+    def _layers(self) -> list[nn.Module]:
+        return [each for each in self.modules() if isinstance(each, GradientCheckpointingLayer)]
 
     def _packs(self, prompt: Prompt) -> bool:
         return prompt.reach <= self._packed_reach
@@ -108,7 +131,7 @@ class Backbone(nn.Module):
             if hasattr(module, "cast_input_dtype_enabled"):
                 # PEFT would cast each LoRA input to fp32, only for autocast to cast it back.
                 module.cast_input_dtype_enabled = False
-        layers = [m for m in self.model.modules() if isinstance(m, GradientCheckpointingLayer)]
+        layers = self._layers()
         if checkpointing is True and not layers:
             raise InputError("model.activation_checkpointing=true: this model does not support it")
         for layer in layers:
@@ -117,4 +140,5 @@ class Backbone(nn.Module):
             if checkpointing is True or (checkpointing and all_fused):
                 checkpoint_layer(layer, selective=checkpointing is not True)
         if self._packed_reach:
+            fuse_norms(self.model)
             shorten_last_layer(layers[-1])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from transformers import (
@@ -48,13 +48,14 @@ class BaseModel:
 
     def load_weights(self, dtype: torch.dtype) -> PreTrainedModel:
         with _loading(self.name):
-            model, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.name,
                 revision=self.revision,
                 dtype=dtype,
                 trust_remote_code=False,
                 output_loading_info=True,
             )
+        model, report = loaded
         if missing := sorted(report["missing_keys"]):
             raise InputError(f"{self.name} is not a whole causal LM: it lacks {missing[0]}")
         return model

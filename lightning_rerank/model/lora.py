@@ -2,18 +2,20 @@
 
 from typing import Any
 
+import torch
 from peft import LoraConfig, get_peft_model
 from peft.tuners import lora
 from torch import Tensor, nn
-from torch.nn.functional import linear
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from lightning_rerank.errors import InputError
+from lightning_rerank.model.frozen import apply_frozen
 from lightning_rerank.model.recompute import kept
 from lightning_rerank.settings import LoraSettings
 
-_ADAPTER = "default"
+ADAPTER = "default"
+_FEW_ROWS = 1024
 
 
 def add_lora(model: PreTrainedModel, settings: LoraSettings) -> nn.Module:
@@ -53,10 +55,13 @@ class FusedLoraLinear(lora.Linear):
             return super().forward(x, *args, **kwargs)
         base: Any = self.base_layer
         rows = x.flatten(0, -2)
-        low_rank = linear(self.lora_dropout[_ADAPTER](rows), self.lora_A[_ADAPTER].weight)
-        up = self.lora_B[_ADAPTER].weight.to(low_rank.dtype)
+        low_rank = self.lora_A[ADAPTER](self.lora_dropout[ADAPTER](rows))
+        up = self.lora_B[ADAPTER].weight.to(low_rank.dtype)
 
         def product() -> Tensor:
-            return base(rows).addmm_(low_rank, up.T, alpha=self.scaling[_ADAPTER])
+            return apply_frozen(base, rows).addmm_(low_rank, up.T, alpha=self.scaling[ADAPTER])
 
-        return kept(product).unflatten(0, x.shape[:-1])
+        # The MLP's wide results are half of a layer's memory, and in bf16 cheap to make again.
+        is_wide = self.out_features > 2 * self.in_features and len(rows) > _FEW_ROWS
+        is_cheap = rows.device.type == "cpu" and low_rank.dtype == torch.bfloat16
+        return kept(product, unless=is_wide and is_cheap).unflatten(0, x.shape[:-1])

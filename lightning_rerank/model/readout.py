@@ -28,7 +28,7 @@ def reading(head: nn.Module, rows: Tensor, tokens: Tensor, *, vocabulary: bool) 
         bias = None if linear.bias is None else linear.bias[tokens].float()
         with torch.autocast(logits.device.type, enabled=False):
             exact = nn.functional.linear(states.pop().float(), linear.weight[tokens].float(), bias)
-        return logits.float().index_copy(-1, tokens, exact) if vocabulary else exact
+        return logits.float().index_copy_(-1, tokens, exact) if vocabulary else exact
 
     with head.register_forward_pre_hook(select_rows), head.register_forward_hook(read_tokens):
         yield

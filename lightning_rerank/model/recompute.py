@@ -17,14 +17,15 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.utils.checkpoint import checkpoint, noop_context_fn
 
 Compute = Callable[[], Tensor]
+Keeper = Callable[[Compute, bool], Tensor]
 
-_keeper: ContextVar[Callable[[Compute], Tensor] | None] = ContextVar("keeper", default=None)
+_keeper: ContextVar[Keeper | None] = ContextVar("keeper", default=None)
 
 
-def kept(compute: Compute) -> Tensor:
+def kept(compute: Compute, *, unless: bool = False) -> Tensor:
     """`compute()`, which selective checkpointing does not repeat. It must not be random."""
     keeper = _keeper.get()
-    return keeper(compute) if keeper else compute()
+    return keeper(compute, not unless) if keeper else compute()
 
 
 def checkpoint_layer(layer: nn.Module, *, selective: bool) -> None:
@@ -38,24 +39,38 @@ def checkpoint_layer(layer: nn.Module, *, selective: bool) -> None:
             partial(forward, **kwargs), *args, use_reentrant=False, context_fn=contexts
         )
 
-    layer.forward = checkpointed  # type: ignore[method-assign]
+    layer.forward = checkpointed
 
 
 def _record_and_replay() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
-    results: deque[Tensor] = deque()
+    results: deque[Tensor | None] = deque()
 
-    def record(compute: Compute) -> Tensor:
-        # These hooks shadow the checkpoint's, which would drop what `compute` saves for backward.
-        with saved_tensors_hooks(Tensor.detach, lambda tensor: tensor):
-            result = compute()
-        results.append(result.detach().requires_grad_(result.requires_grad))
+    def record(compute: Compute, keep: bool) -> Tensor:
+        result = _outside_checkpoint(compute)
+        results.append(result.detach().requires_grad_(result.requires_grad) if keep else None)
         return result
 
-    return _keeping(record), _keeping(lambda _: results.popleft())
+    def replay(compute: Compute, _: bool) -> Tensor:
+        result = results.popleft()
+        return _outside_checkpoint(compute) if result is None else result
+
+    @contextmanager
+    def recording() -> Iterator[None]:
+        with _keeping(record):
+            yield
+        results[-1] = None  # In most models, recomputation stops before the last product.
+
+    return recording(), _keeping(replay)
+
+
+def _outside_checkpoint(compute: Compute) -> Tensor:
+    """These hooks shadow the checkpoint's, which would drop what `compute` saves for backward."""
+    with saved_tensors_hooks(Tensor.detach, lambda tensor: tensor):
+        return compute()
 
 
 @contextmanager
-def _keeping(keeper: Callable[[Compute], Tensor]) -> Iterator[None]:
+def _keeping(keeper: Keeper) -> Iterator[None]:
     token = _keeper.set(keeper)
     try:
         yield

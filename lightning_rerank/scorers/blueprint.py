@@ -89,13 +89,11 @@ class Blueprint:
         hardware = Hardware.choose(device, precision)
         model: torch.nn.Module = self.base.load_weights(hardware.dtype)
         if self.adapter:
-            adapted = load_adapter(model, self.adapter)
-            # Half precision would round much of the update away.
-            model = (
-                adapted.merge_and_unload() if fast and hardware.dtype == torch.float32 else adapted
-            )
+            model = load_adapter(model, self.adapter)
         model.requires_grad_(False)
-        return self._scorer(Backbone(model, hardware, fast=fast, tokens_per_pass=tokens_per_pass))
+        backbone = Backbone(model, hardware, fast=fast, tokens_per_pass=tokens_per_pass)
+        backbone.freeze()
+        return self._scorer(backbone)
 
     def for_training(self, settings: ModelSettings, hardware: Hardware) -> Scorer:
         # Whatever is trained stays in fp32: half precision would round small updates away.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -23,11 +24,12 @@ class FirstScorer:
             return Scores(self.backbone(prompts, letters))
 
         logits = self.backbone(prompts, letters, vocabulary=True)
-        by_prompt = logits.split([max(len(prompt.answer), 1) for prompt in prompts])
-        answer_losses = [
-            cross_entropy(rows, torch.tensor(prompt.answer, device=rows.device))
-            for rows, prompt in zip(by_prompt, prompts, strict=True)
-            if prompt.answer
+        # A prompt with no answer still has the row that is scored, with no weight in the loss.
+        answers = [prompt.answer or (0,) for prompt in prompts]
+        weights = [
+            bool(p.answer) / len(a) for p, a in zip(prompts, answers, strict=True) for _ in a
         ]
-        scores = torch.stack([rows[0, letters] for rows in by_prompt])
-        return Scores(scores, torch.stack(answer_losses).sum() / len(prompts))
+        first_rows = logits.new_tensor([0, *accumulate(map(len, answers[:-1]))], dtype=torch.long)
+        targets = first_rows.new_tensor(list(chain(*answers)))
+        losses = cross_entropy(logits, targets, reduction="none") * logits.new_tensor(weights)
+        return Scores(logits[first_rows[:, None], letters], losses.sum() / len(prompts))

@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from lightning_rerank.model.backbone import Backbone
-from lightning_rerank.prompt.prompt import Prompt
+from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.set import SetLayout
 from lightning_rerank.scorers.scorer import Scores
 
@@ -19,15 +19,11 @@ class SetScorer:
     layout: SetLayout
 
     def __call__(self, prompts: Sequence[Prompt]) -> Scores:
-        # Sorted blocks make even the rounding errors independent of the input order.
-        ordered = [
-            prompt._replace(blocks=sorted(prompt.blocks, key=lambda block: (len(block), block)))
-            for prompt in prompts
-        ]
+        ordered = [_canonical(prompt) for prompt in prompts]
         logits = torch.cat(
             [self.backbone(part, self.layout.readout) for part in self._parts(ordered)]
         )
-        margins = (logits[:, 0] - logits[:, 1]).split([prompt.size for prompt in prompts])
+        margins = (logits[:, 0] - logits[:, 1]).split([len(each.blocks) for each in ordered])
         scores = []
         for prompt, in_order, values in zip(prompts, ordered, margins, strict=True):
             # Equal passages share a place, and so exactly the same score.
@@ -41,8 +37,9 @@ class SetScorer:
         if len(prompts) > 1 or prompt.linked or torch.is_grad_enabled():
             yield prompts
             return
-        parts = min(math.ceil(prompt.length / budget), prompt.size)
-        share, blocks, taken = prompt.length / parts, [], 0
+        parts = min(math.ceil(prompt.length / budget), len(prompt.blocks))
+        share, taken = prompt.length / parts, 0
+        blocks: list[Tokens] = []
         for block in prompt.blocks:
             if taken >= share:
                 yield [prompt._replace(blocks=blocks)]
@@ -50,3 +47,9 @@ class SetScorer:
             blocks.append(block)
             taken += len(block)
         yield [prompt._replace(blocks=blocks)]
+
+
+def _canonical(prompt: Prompt) -> Prompt:
+    """Sorted blocks make even the rounding errors independent of the input order."""
+    blocks = prompt.blocks if prompt.linked else set(prompt.blocks)
+    return prompt._replace(blocks=sorted(blocks, key=lambda block: (len(block), block)))

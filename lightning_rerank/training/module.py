@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,7 @@ class RerankerModule(LightningModule):
         self.objective = objective
         self.validation = validation
         self.settings = settings
+        self._until_validated = ExitStack()
         # A step takes as many passes as its tokens need, which fixed accumulation cannot express.
         self.automatic_optimization = False
         self.train()
@@ -92,11 +94,13 @@ class RerankerModule(LightningModule):
 
     def on_validation_epoch_start(self) -> None:
         self.validation.reset()
+        self._until_validated.enter_context(self.backbone.frozen())
 
     def validation_step(self, lists: list[RankingList]) -> None:
         self.validation.add(lists, partial(score_lists, self.scorer))
 
     def on_validation_epoch_end(self) -> None:
+        self._until_validated.close()
         self.log_dict({f"val/{name}": value for name, value in self.validation.finish().items()})
 
     def configure_optimizers(self) -> Any:

@@ -5,7 +5,7 @@ Blocks of about one length are gathered into a batch, each with its prefix's key
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -15,16 +15,28 @@ from lightning_rerank.model.attention.tiled import prefers_products
 from lightning_rerank.prompt.batch import Batch, Segment
 
 _BLOCK_MULTIPLE = 32
-_PREFIX_MULTIPLE = 16
+_PREFIX_MULTIPLE = 32
 
 
-class _Group(NamedTuple):
+@dataclass
+class _Group:
     queries: Tensor
     """[blocks, queries]: places in the packed row."""
     keys: Tensor
     """[blocks, keys]"""
     visible: Tensor
     """[blocks, queries, keys]"""
+    _bias: Tensor | None = None
+
+    def to(self, device: torch.device) -> "_Group":
+        return _Group(self.queries.to(device), self.keys.to(device), self.visible.to(device))
+
+    def bias(self, heads: int, dtype: torch.dtype) -> Tensor:
+        """[blocks, 1, queries × heads, keys], made once for all the layers."""
+        if self._bias is None:
+            bias = torch.where(self.visible, 0.0, -torch.inf).to(dtype)
+            self._bias = bias.repeat_interleave(heads, 1)[:, None]
+        return self._bias
 
 
 class BlockAttention:
@@ -43,12 +55,9 @@ class BlockAttention:
             for own, _ in segments:
                 places[own.start : own.stop] = torch.arange(start, start + len(own))
                 start += length
-        self._groups = [_Group(*(each.to(device) for each in group)) for group in groups]
+        self._groups = [group.to(device) for group in groups]
         self._places = places.to(device)
-        self._linked = [
-            _Group(*(each.to(device) for each in _gather_readouts(blocks)))
-            for blocks in batch.linked
-        ]
+        self._linked = [_gather_readouts(blocks).to(device) for blocks in batch.linked]
 
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float, is_last: bool
@@ -71,13 +80,16 @@ def _attend(
     heads = queries.shape[3]
     keys, values = (_take(each, group.keys).transpose(1, 2) for each in (key, value))
     if prefers_products(query) and not dropout:
-        logits = ((queries * scale).flatten(2, 3) @ keys.mT).unflatten(2, (length, heads))
-        bias = torch.where(group.visible, 0.0, -torch.inf).to(query.dtype)
-        result = (logits + bias[:, None, :, None]).softmax(-1).flatten(2, 3) @ values
+        logits = (queries.flatten(2, 3) * scale) @ keys.mT
+        result = (logits + group.bias(heads, query.dtype)).softmax(-1) @ values
     else:
-        visible = group.visible.repeat_interleave(heads, 1)[:, None]
         result = scaled_dot_product_attention(
-            queries.flatten(2, 3), keys, values, visible, dropout, scale=scale
+            queries.flatten(2, 3),
+            keys,
+            values,
+            group.bias(heads, query.dtype),
+            dropout,
+            scale=scale,
         )
     return (
         result.unflatten(2, (length, heads))

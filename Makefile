@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: install quickstart test lint bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP_INSTALL) --editable ".[dev]"
+	touch $@
+
+# To replace an earlier run: make quickstart ARGS=overwrite=true
+quickstart: install
+	$(BIN)/python train.py experiment=quickstart $(ARGS)
+	$(BIN)/python evaluate.py checkpoint=outputs/quickstart/model
+
+test: lint
+	$(BIN)/pytest -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# The options: make bench ARGS=--help
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,1 @@
+"""Times lightning-rerank against its alternatives, side by side. Run `make bench`."""

@@ -1,0 +1,92 @@
+"""FIRST with plain transformers and PEFT. It borrows our tokens, losses and windows for free."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from peft import PeftModel
+from peft.helpers import disable_input_dtype_casting
+from torch.nn.functional import cross_entropy
+
+from benchmarks.cases import Job
+from benchmarks.clock import Clock
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.losses import FirstLoss
+from lightning_rerank.model.hardware import Hardware
+from lightning_rerank.model.lora import add_lora
+from lightning_rerank.ranking.driver import rerank
+from lightning_rerank.ranking.schedules import SlidingWindow
+from lightning_rerank.scorers.blueprint import Blueprint
+from lightning_rerank.training.targets import targets_of
+
+
+def train(job: Job, clock: Clock, peer: bool = False) -> None:
+    """Best stock, or with `peer` what rank_llm's trainer does: all logits, and checkpointing.
+
+    Each list takes a pass of its own, so that neither pays for padding.
+    """
+    settings, hardware = job.settings(), Hardware.choose(job.device, job.precision)
+    assert settings.model.lora
+    blueprint = Blueprint.from_settings(settings)
+    base = blueprint.base.load_weights(hardware.dtype)
+    if peer:
+        base.gradient_checkpointing_enable({"use_reentrant": False})
+    model = add_lora(base, settings.model.lora).to(hardware.device).train()
+    optimizer = adamw(model)
+
+    def loss_of(ranking: RankingList) -> torch.Tensor:
+        prompt = blueprint.layout.encode(ranking, with_answer=True)
+        ids = torch.tensor([prompt.tokens + prompt.answer], device=hardware.device)
+        start, count = len(prompt.tokens), len(prompt.answer)
+        with hardware.autocast():
+            if peer:
+                labels = ids.where(torch.arange(ids.shape[1], device=ids.device) >= start, -100)
+                output = model(input_ids=ids, labels=labels, use_cache=False)
+                logits, lm_loss = output.logits[0, start - 1 :], output.loss
+            else:
+                logits = model(input_ids=ids[:, :-1], logits_to_keep=count, use_cache=False).logits[
+                    0
+                ]
+                lm_loss = cross_entropy(logits.float(), ids[0, start:])
+        scores = logits[:1, blueprint.layout.readout[: len(ranking)]].float()
+        return 10 * FirstLoss()(scores, targets_of([ranking], hardware.device)) + lm_loss
+
+    with disable_input_dtype_casting(model, active=not peer):
+        for lists in job.rounds():
+            clock.start()
+            for ranking in lists:
+                (loss_of(ranking) / len(lists)).backward()
+            update(model, optimizer)
+            clock.stop()
+
+
+def rank(job: Job, clock: Clock) -> None:
+    """One forward pass for each window, with LoRA merged."""
+    hardware, folder = Hardware.choose(job.device, job.precision), job.folder / "first"
+    blueprint = Blueprint.from_folder(folder)
+    adapted: Any = PeftModel.from_pretrained(blueprint.base.load_weights(hardware.dtype), folder)
+    model = adapted.merge_and_unload().to(hardware.device).eval()
+
+    @torch.inference_mode()
+    def score(windows: Sequence[RankingList]) -> list[list[float]]:
+        scores = []
+        for window in windows:
+            ids = torch.tensor([blueprint.layout.encode(window).tokens], device=hardware.device)
+            logits = model(input_ids=ids, logits_to_keep=1, use_cache=False).logits[0, 0]
+            scores.append(logits[blueprint.layout.readout[: len(window)]].tolist())
+        return scores
+
+    for lists in job.rounds():
+        clock.start()
+        rerank(lists, score, SlidingWindow(window=20, step=10, settle=10))
+        clock.stop()
+
+
+def adamw(model: torch.nn.Module) -> torch.optim.AdamW:
+    return torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-4, fused=True)
+
+
+def update(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+    optimizer.step()
+    optimizer.zero_grad()
