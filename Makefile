@@ -14,7 +14,7 @@ install: .venv/installed
 # To replace an earlier run: make quickstart ARGS=overwrite=true
 quickstart: install
 	$(BIN)/python train.py experiment=quickstart $(ARGS)
-	$(BIN)/python evaluate.py checkpoint=outputs/quickstart/model
+	$(BIN)/python evaluate.py checkpoint=outputs/quickstart/model data.limit=400
 
 test: lint
 	$(BIN)/pytest -q

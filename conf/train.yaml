@@ -27,6 +27,7 @@ data:
   test: null # if set, training ends by evaluating its best model on this file
   qrels: null # labels for any of the three; they replace the lists' own
   limit: null # only the first N queries of each file
+  val_limit: null # only the first N validation queries, as each is ranked twice
   list_size: 20 # a longer list gives a fresh sub-list each epoch
   lists_per_step: 4
   max_passage_tokens: null # null is 128, or what the checkpoint was trained with

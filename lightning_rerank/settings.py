@@ -90,6 +90,7 @@ class DataSettings(Settings):
     test: str | None
     qrels: str | None
     limit: Count | None
+    val_limit: Count | None
     list_size: Annotated[int, Meta(ge=2)]
     lists_per_step: Count
     max_passage_tokens: Count | None

@@ -54,6 +54,7 @@ def read_training_splits(data: DataSettings, seed: int) -> tuple[list[RankingLis
 
     if data.val or not data.train:
         val = read_split(data, "val")
+        val = val._replace(lists=val.lists[: data.val_limit])
         _with_signal(val.lists, data.val or "the embedded data")
         return usable, val
 
@@ -96,5 +97,7 @@ def _held_out_queries(lists: list[RankingList], data: DataSettings, seed: int) -
         raise InputError(
             f"{data.train} has one usable query, so none can be held out: set data.val"
         )
-    count = min(round(len(queries) * data.val_share), MAX_HELD_OUT, len(queries) - 1)
+    count = min(
+        round(len(queries) * data.val_share), data.val_limit or MAX_HELD_OUT, len(queries) - 1
+    )
     return set(queries[: max(count, 1)])

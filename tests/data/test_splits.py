@@ -31,6 +31,7 @@ def test_a_held_out_query_is_on_one_side_only(tmp_path):
     path = write(tmp_path / "lists.jsonl", [(f"query {n % 20}", [1, 0]) for n in range(60)])
     train, val = splits(f"data.train={path}")
     assert (len(train), len(val.lists)) == (54, 6)
+    assert len(splits(f"data.train={path}", "data.val_limit=1")[1].lists) == 3
     assert not {each.query for each in train} & {each.query for each in val.lists}
 
 

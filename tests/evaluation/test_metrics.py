@@ -56,7 +56,7 @@ def test_without_qrels_the_lists_judge_themselves():
     assert judgements(lists, None) == {
         "graded": {"d0": 2, "d1": 0},
         "zero": {"d0": 0},
-        "taught": {"d0": -0.5, "d1": 0},
+        "taught": {"d0": 0, "d1": 0.5},
     }
 
 
@@ -105,7 +105,14 @@ def test_only_negative_fractions_shift_the_labels(labels, gains):
 
 @pytest.mark.parametrize("labels", [[0, 0], [-1], [-3, -5], [-0.5, -0.5]])
 def test_a_query_with_nothing_relevant_scores_zero(labels):
-    assert ndcg_in_order([ranking("q", "label", labels), ranking("r", "label", [1])]) == 0.5
+    run = first_stage_run([ranking("q", "label", labels), ranking("r", "label", [1])])
+    qrels = {"q": dict(zip(run["q"], labels, strict=True)), "r": {"d0": 1}}
+    assert measure(run, qrels, ["nDCG@10"]) == {"nDCG@10": 0.5}
+
+
+def test_a_lists_own_negative_ranks_still_state_an_order():
+    assert ndcg_in_order([ranking("q", "teacher_score", [-1, -2, -3])]) == 1
+    assert ndcg_in_order([ranking("q", "teacher_score", [-3, -2, -1])]) < 0.7
 
 
 def test_a_mean_over_no_queries_is_refused():
