@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import multiprocessing
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,6 +23,8 @@ _SPAWN = multiprocessing.get_context("spawn")
 
 def rivals_of(case: Case) -> Entries:
     rivals: Entries = {"best stock": (f"stock.{case.task}", {})}
+    if case.task == "train" and case.lists_per_round > 1:
+        rivals["stock, padded"] = ("stock.train", {"padded": True})
     if case.all_rivals:
         if case.task == "train":
             rivals["peer recipe"] = ("stock.train", {"peer": True})
@@ -67,6 +70,7 @@ def race(job: Job, entries: Entries) -> tuple[dict[str, list[Lap]], dict[str, fl
     finally:
         for process in processes:
             process.kill()
+            process.join()
     return {name: timed[1:] for name, timed in laps.items()}, start_up
 
 
@@ -111,6 +115,8 @@ def main() -> None:
     parser.add_argument("--precision", choices=["bf16-mixed", "32-true"], default="bf16-mixed")
     parser.add_argument("--rounds", type=int)
     args = parser.parse_args()
+    os.environ["TQDM_DISABLE"] = "1"
+    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"  # Contestants are killed mid-run.
 
     with tempfile.TemporaryDirectory() as scratch:
         model = args.model
@@ -125,12 +131,13 @@ def main() -> None:
             write_lists(job.lists_file, choose_lists(case, args.data, count))
             if case.task == "rank":
                 apart(ours.save_models, job)
-            rivals = rivals_of(case)
             source = case.collection if args.data else "embedded data"
-            print(
-                f"\n### {name}: {source}, {args.model or case.model}, {job.device}, {job.precision}\n"
-            )
-            print(table(*race(job, rivals | ours_of(case)), list(rivals)), flush=True)
+            print(f"\n### {name}: {source}, {args.model or case.model}, {job.precision}")
+            rivals, entries = rivals_of(case), ours_of(case)
+            # Every contestant holds a copy of the model, and a card holds four of the largest.
+            singly = [{name: entry} for name, entry in entries.items()]
+            for heat in singly if args.model == "random-7b" else [entries]:
+                print("", table(*race(job, rivals | heat), list(rivals)), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

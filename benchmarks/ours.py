@@ -9,6 +9,8 @@ from benchmarks.clock import Clock
 from benchmarks.inputs import write_lists
 from lightning_rerank.cli.main import run
 
+_TRAINED_SIZE = 0.003  # About the standard deviation of LoRA's B after one epoch of SelQA.
+
 
 def train(job: Job, clock: Clock, scorer: str, overrides: tuple[str, ...] = ()) -> None:
     """A lap runs from the start of one step of `train.py` to the start of the next."""
@@ -63,7 +65,8 @@ def rank(job: Job, clock: Clock, scorer: str) -> None:
 
 
 def save_models(job: Job) -> None:
-    """Fresh adapters, which cost what trained ones do."""
+    """Random adapters the size of trained ones, on which it depends whether they merge."""
+    import torch
     from msgspec.structs import replace
 
     from lightning_rerank.model.hardware import Hardware
@@ -73,12 +76,13 @@ def save_models(job: Job) -> None:
     for scorer in ("first", "set"):
         settings = job.settings(scorer)
         blueprint = Blueprint.from_settings(settings)
-        model = blueprint.for_training(
-            settings.model, Hardware.choose("cpu", "bf16-mixed")
-        ).backbone.model
-        save_model(
-            job.folder / scorer, model, blueprint.tokenizer, replace(blueprint.spec, adapter=True)
-        )
+        hardware = Hardware.choose("cpu", "bf16-mixed")
+        model = blueprint.for_training(settings.model, hardware).backbone.model
+        for name, weight in model.named_parameters():
+            if "lora_B" in name:
+                torch.nn.init.normal_(weight, std=_TRAINED_SIZE)
+        spec = replace(blueprint.spec, adapter=True)
+        save_model(job.folder / scorer, model, blueprint.tokenizer, spec)
 
 
 def _command(name: str, job: Job, *overrides: str) -> None:

@@ -7,6 +7,7 @@ import torch
 from peft import PeftModel
 from peft.helpers import disable_input_dtype_casting
 from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.cases import Job
 from benchmarks.clock import Clock
@@ -20,10 +21,10 @@ from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.training.targets import targets_of
 
 
-def train(job: Job, clock: Clock, peer: bool = False) -> None:
+def train(job: Job, clock: Clock, peer: bool = False, padded: bool = False) -> None:
     """Best stock, or with `peer` what rank_llm's trainer does: all logits, and checkpointing.
 
-    Each list takes a pass of its own, so that neither pays for padding.
+    Each list takes a pass of its own or, with `padded`, a step's lists share one.
     """
     settings, hardware = job.settings(), Hardware.choose(job.device, job.precision)
     assert settings.model.lora
@@ -34,28 +35,29 @@ def train(job: Job, clock: Clock, peer: bool = False) -> None:
     model = add_lora(base, settings.model.lora).to(hardware.device).train()
     optimizer = adamw(model)
 
-    def loss_of(ranking: RankingList) -> torch.Tensor:
-        prompt = blueprint.layout.encode(ranking, with_answer=True)
-        ids = torch.tensor([prompt.tokens + prompt.answer], device=hardware.device)
-        start, count = len(prompt.tokens), len(prompt.answer)
+    def loss_of(lists: list[RankingList]) -> torch.Tensor:
+        prompts = [blueprint.layout.encode(ranking, with_answer=True) for ranking in lists]
+        rows = [torch.tensor(prompt.tokens + prompt.answer) for prompt in prompts]
+        ids = pad_sequence(rows, batch_first=True).to(hardware.device)  # No mask: it is causal.
+        answers = [range(len(p.tokens) - 1, len(p.inputs)) for p in prompts]
+        kept = list(range(ids.shape[1])) if peer else sorted(set().union(*answers))
+        labels = torch.full((len(lists), len(kept)), -100, device=ids.device)
+        starts = [kept.index(answer.start) for answer in answers]
+        for row, (start, prompt) in enumerate(zip(starts, prompts, strict=True)):
+            labels[row, start : start + len(prompt.answer)] = torch.tensor(prompt.answer)
         with hardware.autocast():
-            if peer:
-                labels = ids.where(torch.arange(ids.shape[1], device=ids.device) >= start, -100)
-                output = model(input_ids=ids, labels=labels, use_cache=False)
-                logits, lm_loss = output.logits[0, start - 1 :], output.loss
-            else:
-                logits = model(input_ids=ids[:, :-1], logits_to_keep=count, use_cache=False).logits[
-                    0
-                ]
-                lm_loss = cross_entropy(logits.float(), ids[0, start:])
-        scores = logits[:1, blueprint.layout.readout[: len(ranking)]].float()
-        return 10 * FirstLoss()(scores, targets_of([ranking], hardware.device)) + lm_loss
+            keep = 0 if peer else ids.new_tensor(kept)
+            logits = model(input_ids=ids, logits_to_keep=keep, use_cache=False).logits.float()
+        letters = blueprint.layout.readout[: max(map(len, lists))]
+        scores = logits[range(len(lists)), starts][:, letters]
+        rank_loss = FirstLoss()(scores, targets_of(lists, hardware.device))
+        return 10 * rank_loss + cross_entropy(logits.flatten(0, 1), labels.flatten())
 
     with disable_input_dtype_casting(model, active=not peer):
         for lists in job.rounds():
             clock.start()
-            for ranking in lists:
-                (loss_of(ranking) / len(lists)).backward()
+            for batch in [lists] if padded else [[ranking] for ranking in lists]:
+                (loss_of(batch) * len(batch) / len(lists)).backward()
             update(model, optimizer)
             clock.stop()
 

@@ -42,9 +42,7 @@ model:
     dropout: 0.0
     target_modules: all-linear
   neftune_alpha: 0.0 # noise on the embeddings in training; the FIRST paper uses 5
-  # selective recomputes only what is cheap; true recomputes whole layers, for the least memory
-  # and about a third more time; false recomputes nothing.
-  activation_checkpointing: selective
+  activation_checkpointing: false # true takes the least memory, for about a third more time
   fast: true # false runs padded batches through the model's own attention
   tokens_per_pass: null # trades memory for speed; null is 1024 on a CPU, 8192 on a GPU
 

@@ -13,7 +13,6 @@ Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Precision = Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
-Checkpointing = bool | Literal["selective"]
 Order = Literal["original", "shuffled", "reversed"]
 
 DEFAULT_PASSAGE_TOKENS = 128
@@ -47,7 +46,7 @@ class ModelSettings(Settings):
     revision: str | None
     lora: LoraSettings | None
     neftune_alpha: NonNegative
-    activation_checkpointing: Checkpointing
+    activation_checkpointing: bool
     fast: bool
     tokens_per_pass: Count | None
 

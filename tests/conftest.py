@@ -51,6 +51,7 @@ def train(command, base, gold):
             "data.train": gold / "train.jsonl",
             "data.val": gold / "val.jsonl",
             "trainer.max_steps": 3,
+            "trainer.accelerator": "cpu",
             "trainer.precision": "32-true",
             "optim.lr": 0.01,
             "output_dir": folder,

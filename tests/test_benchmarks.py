@@ -13,7 +13,7 @@ def test_every_contestant_runs_on_a_random_model_with_no_data_at_hand():
         "--rounds",
         "1",
         "--precision",
-        "32-true",
+        "bf16-mixed" if device == "cuda" else "32-true",
         "--device",
         device,
     ]

@@ -20,7 +20,8 @@ def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
         raise InputError(f"{error.full_key} must be set: add {error.full_key}=...") from None
     except OmegaConfBaseException as error:
         raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
-    loss = values["loss"]
+    if not isinstance(loss := values.get("loss"), dict):
+        raise InputError("loss must name a loss, such as loss=listnet")
     values["loss"] = {key: loss.pop(key) for key in LossSettings.__struct_fields__ if key in loss}
     return parse_settings(values, kind), loss
 

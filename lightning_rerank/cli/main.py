@@ -8,12 +8,25 @@ from importlib import import_module
 from pathlib import Path
 
 import hydra
+from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig
 
 from lightning_rerank.errors import RerankError
 
 COMMANDS = ("train", "evaluate")
 
+_PATH_KEYS = {
+    *(
+        "checkpoint",
+        "run",
+        "name",
+        "output_dir",
+        "model.name",
+        "loss.propensity",
+        "loss.ips.reference",
+    ),
+    *("data.train", "data.val", "data.test", "data.qrels"),
+}
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries the configs inside the package. A clone has them beside it.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -44,7 +57,17 @@ def run(command: str) -> None:
                 raise
             sys.exit(f"Error: {error}")
 
+    sys.argv[1:] = map(_quote_path, sys.argv[1:])
     job()
+
+
+def _quote_path(argument: str) -> str:
+    """Hydra's grammar takes a path with `~`, brackets or accents only in quotes."""
+    key, _, value = argument.partition("=")
+    is_hydras = value in ("", "null") or value[0] in "'\"" or "," in value
+    if key not in _PATH_KEYS or is_hydras:
+        return argument
+    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
 
 class _Stderr(logging.Handler):

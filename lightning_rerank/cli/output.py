@@ -31,4 +31,5 @@ def refuse_to_overwrite(folder: Path, results: Sequence[str], settings: RunSetti
 
 
 def write_metrics(folder: Path, metrics: Mapping[str, Any]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / METRICS_FILE).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")

@@ -33,12 +33,12 @@ def read_split(data: DataSettings, name: Literal["train", "val", "test"]) -> Spl
         return Split(lists[: data.limit], embedded_qrels)
     lists = read_lists(path, data.limit)
     qrels = read_qrels(data.qrels) if data.qrels else {}
-    if any(ranking.qid in qrels for ranking in lists):
+    if any(each.docid in qrels.get(r.qid, ()) for r in lists for each in r.candidates):
         return Split(with_labels(lists, qrels), qrels)
     if data.qrels and not any(has_signal(ranking) for ranking in lists):
-        raise InputError(f"{data.qrels} judges none of the queries in {path}")
+        raise InputError(f"{data.qrels} judges nothing in {path}: check the qids and docids")
     if data.qrels:
-        log.warning(f"{data.qrels} judges none of the queries in {path}: using its own labels.")
+        log.warning(f"{data.qrels} judges nothing in {path}: using its own labels.")
     return Split(lists, None)
 
 

@@ -97,7 +97,7 @@ class Propensity(nn.Module):
 
     def load(self, path: str | Path) -> None:
         """Replace the counts with a file's. A larger table is cut to its top-left corner."""
-        observed, expected = read_counts(Path(path), self.size)
+        observed, expected = read_counts(Path(path).expanduser(), self.size)
         self.observed.copy_(observed)
         self.expected.copy_(expected)
         self.pending = torch.zeros_like(self.pending)

@@ -15,16 +15,16 @@ from lightning_rerank.model.attention.packed import (
     packed_reach,
     shorten_last_layer,
 )
+from lightning_rerank.model.checkpointing import checkpoint_layer
+from lightning_rerank.model.fused.linear import fuse_lora
+from lightning_rerank.model.fused.merging import frozen_linears
+from lightning_rerank.model.fused.mlp import fuse_mlps
+from lightning_rerank.model.fused.norm import fuse_norms
 from lightning_rerank.model.hardware import Hardware, reuse_freed_memory
-from lightning_rerank.model.lora import fuse_lora
-from lightning_rerank.model.merging import frozen_linears
 from lightning_rerank.model.neftune import adding_noise
-from lightning_rerank.model.norm import fuse_norms
 from lightning_rerank.model.readout import reading
-from lightning_rerank.model.recompute import checkpoint_layer
 from lightning_rerank.prompt.batch import pack, pad
 from lightning_rerank.prompt.prompt import Prompt
-from lightning_rerank.settings import Checkpointing
 
 _TOKENS_PER_PASS = {"cpu": 1024, "gpu": 8192}
 
@@ -38,7 +38,7 @@ class Backbone(nn.Module):
         fast: bool = True,
         tokens_per_pass: int | None = None,
         neftune_alpha: float = 0.0,
-        checkpointing: Checkpointing = False,
+        checkpointing: bool = False,
     ) -> None:
         super().__init__()
         self.model = model.to(hardware.device)
@@ -126,19 +126,18 @@ class Backbone(nn.Module):
         if self.model.config._attn_implementation != name:
             self.model.set_attn_implementation(name)
 
-    def _prepare_layers(self, checkpointing: Checkpointing) -> None:
+    def _prepare_layers(self, checkpointing: bool) -> None:
         for module in self.model.modules():
             if hasattr(module, "cast_input_dtype_enabled"):
                 # PEFT would cast each LoRA input to fp32, only for autocast to cast it back.
                 module.cast_input_dtype_enabled = False
         layers = self._layers()
-        if checkpointing is True and not layers:
-            raise InputError("model.activation_checkpointing=true: this model does not support it")
-        for layer in layers:
-            # Any product that is not fused would be recomputed, which is no longer cheap.
-            all_fused = self._packed_reach > 0 and fuse_lora(layer)
-            if checkpointing is True or (checkpointing and all_fused):
-                checkpoint_layer(layer, selective=checkpointing is not True)
         if self._packed_reach:
-            fuse_norms(self.model)
+            for fuse in (fuse_lora, fuse_norms, fuse_mlps):
+                fuse(self.model)
             shorten_last_layer(layers[-1])
+        if checkpointing:
+            if not layers:
+                raise InputError("model.activation_checkpointing: this model does not support it")
+            for layer in layers:
+                checkpoint_layer(layer)

@@ -49,7 +49,7 @@ def save_model(
     folder: Path, model: torch.nn.Module, tokenizer: PreTrainedTokenizerBase, spec: RerankerSpec
 ) -> None:
     """Writes beside `folder` and then swaps, so that a failed save leaves the last model whole."""
-    new, old = folder.with_suffix(".new"), folder.with_suffix(".old")
+    new, old = (folder.with_name(f".{folder.name}.{state}") for state in ("saving", "replaced"))
     for leftover in (new, old):
         shutil.rmtree(leftover, ignore_errors=True)
     if isinstance(model, PeftModel):

@@ -13,16 +13,18 @@ from lightning import Callback, LightningModule, Trainer
 from lightning_rerank.data.trec import write_run
 from lightning_rerank.training.validation import MEASURE, SHUFFLED, Validation
 
+Save = Callable[[Path], None]
+
 log = logging.getLogger(__name__)
 
 
 class KeepBest(Callback):
     """Saves the model whenever the mean of its original and shuffled scores is the best so far."""
 
-    def __init__(self, validation: Validation, save: Callable[[], None], run_file: Path) -> None:
+    def __init__(self, validation: Validation, save: Save, folder: Path) -> None:
         self._validation = validation
         self._save = save
-        self._run_file = run_file
+        self._folder = folder
         self.metrics: dict[str, float] = {}
         self.step = 0
 
@@ -34,8 +36,8 @@ class KeepBest(Callback):
         metrics = self._validation.metrics
         is_best = not self.metrics or fmean(metrics.values()) >= fmean(self.metrics.values())
         if is_best:
-            self._save()
-            write_run(self._run_file, self._validation.runs["original"])
+            self._save(self._folder / "model")
+            write_run(self._folder / "validation.trec", self._validation.runs["original"])
             self.metrics, self.step = metrics, trainer.global_step
         log.info(
             f"Step {trainer.global_step}: validation {MEASURE} {metrics[MEASURE]:.4f}, "
@@ -45,10 +47,14 @@ class KeepBest(Callback):
 
 
 class PeriodicCheckpoint(Callback):
-    """Lightning's ModelCheckpoint ignores a time interval under manual optimisation."""
+    """Saves the trainer's state, and the latest weights as a model folder.
 
-    def __init__(self, path: Path, interval: int | timedelta) -> None:
-        self._path = path
+    Lightning's ModelCheckpoint ignores a time interval under manual optimisation.
+    """
+
+    def __init__(self, interval: int | timedelta, save: Save, folder: Path) -> None:
+        self.folder = folder
+        self._save = save
         self._interval = interval
         self._saved_at = time.monotonic()
 
@@ -58,7 +64,8 @@ class PeriodicCheckpoint(Callback):
         else:
             due = time.monotonic() - self._saved_at >= self._interval.total_seconds()
         if due or trainer.global_step == trainer.max_steps:
-            partial = self._path.with_suffix(".partial")
+            partial = self.folder / "last.partial"
             trainer.save_checkpoint(partial, weights_only=False)
-            partial.replace(self._path)
+            partial.replace(self.folder / "last.ckpt")
+            self._save(self.folder / "last")
             self._saved_at = time.monotonic()

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lightning import Trainer, seed_everything
+from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.callbacks import RichProgressBar
 from lightning.pytorch.loggers import Logger
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Training:
-    """Making one checks all that can be checked. Only `run` loads weights and writes files."""
+    """Making one checks all that can be checked. Then `load` the weights, and `fit`."""
 
     def __init__(
         self, settings: RunSettings, train: list[RankingList], val: Split, objective: Objective
@@ -57,16 +57,19 @@ class Training:
         depth = self.settings.depth
         self.blueprint.layout.check([each.top(depth) for each in lists], self.schedule.width(depth))
 
-    def run(self, folder: Path, logger: Logger) -> dict[str, Any]:
-        """Returns the best model's validation metrics."""
+    def load(self, folder: Path) -> RerankerModule:
         settings = self.settings
         if self.objective.propensity is not None and settings.loss.propensity == "offline":
             self._estimate_propensity(folder / "propensity.json")
         seed_everything(settings.seed, verbose=False)
         scorer = self.blueprint.for_training(settings.model, self.hardware)
-        module = RerankerModule(scorer, self.objective, self.validation, settings)
-        save = partial(self._save, module, folder / "model")
-        best = KeepBest(self.validation, save, folder / "validation.trec")
+        return RerankerModule(scorer, self.objective, self.validation, settings)
+
+    def fit(self, module: RerankerModule, folder: Path, logger: Logger) -> dict[str, Any]:
+        """Returns the best model's validation metrics."""
+        settings, save = self.settings, partial(self._save, module)
+        best = KeepBest(self.validation, save, folder)
+        periodic = PeriodicCheckpoint(settings.checkpoint_interval, save, folder / "checkpoints")
 
         steps = len(self.data.steps)
         log.info(
@@ -74,12 +77,11 @@ class Training:
             f"steps of {settings.data.lists_per_step} "
             f"({self.hardware.device}, {self.hardware.precision})."
         )
-        checkpoint = folder / "checkpoints" / "last.ckpt"
         started = time.perf_counter()
         try:
-            self._trainer(logger, best, checkpoint).fit(module, self.data)
+            self._trainer(logger, periodic, best).fit(module, self.data)
         except NonFiniteError as error:
-            kept = [str(path) for path in (checkpoint, folder / "model") if path.exists()]
+            kept = [str(path) for path in (periodic.folder, folder / "model") if path.exists()]
             outcome = f"Kept {' and '.join(kept)}" if kept else "Nothing was saved yet"
             raise NonFiniteError(f"{error}. {outcome}. Try a lower optim.lr.") from None
         return {
@@ -91,7 +93,7 @@ class Training:
             "seconds": round(time.perf_counter() - started, 1),
         }
 
-    def _trainer(self, logger: Logger, best: KeepBest, checkpoint: Path) -> Trainer:
+    def _trainer(self, logger: Logger, *callbacks: Callback) -> Trainer:
         settings, steps = self.settings, self.data.steps
         # An epoch of a small file may be a step or two, and validation would then be the run.
         each_epoch = max(math.ceil(steps.per_epoch), math.ceil(len(steps) / 10))
@@ -105,11 +107,7 @@ class Training:
             num_sanity_val_steps=0,
             logger=logger,
             log_every_n_steps=min(settings.trainer.log_every_n_steps, len(steps)),
-            callbacks=[
-                RichProgressBar(),
-                PeriodicCheckpoint(checkpoint, settings.checkpoint_interval),
-                best,
-            ],
+            callbacks=[RichProgressBar(), *callbacks],
             enable_checkpointing=False,
             enable_model_summary=False,
         )

@@ -83,7 +83,7 @@ class RerankerModule(LightningModule):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         limit = self.settings.optim.max_grad_norm or float("inf")
-        norm = torch.nn.utils.clip_grad_norm_(self._trainable().values(), limit, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(self._trainable().values(), limit)
         if self.backbone.hardware.dtype != torch.float16:  # Its scaler skips such steps by design.
             self._require_finite(norm, "gradient")
         self.log("train/grad_norm", norm)
@@ -105,7 +105,11 @@ class RerankerModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         steps = self.trainer.max_steps
-        return adamw_with_cosine_decay(self._trainable().values(), self.settings.optim, steps)
+        # Lightning leaves a fused optimiser's fp16 gradients scaled, which would defeat clipping.
+        fused = self.backbone.hardware.dtype != torch.float16
+        return adamw_with_cosine_decay(
+            self._trainable().values(), self.settings.optim, steps, fused
+        )
 
     def _trainable(self) -> dict[str, torch.nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}

@@ -11,14 +11,14 @@ from lightning_rerank.settings import OptimSettings
 
 
 def adamw_with_cosine_decay(
-    parameters: Iterable[Parameter], settings: OptimSettings, steps: int
+    parameters: Iterable[Parameter], settings: OptimSettings, steps: int, fused: bool
 ) -> tuple[list[AdamW], list[LambdaLR]]:
     weights = list(parameters)
     groups = [
         {"params": [w for w in weights if w.ndim > 1], "weight_decay": settings.weight_decay},
         {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
     ]
-    optimizer = AdamW(groups, lr=settings.lr, betas=settings.betas, fused=True)
+    optimizer = AdamW(groups, lr=settings.lr, betas=settings.betas, fused=fused)
     warmup = int(settings.warmup * steps)
 
     def factor(step: int) -> float:

@@ -88,6 +88,11 @@ def test_a_query_that_the_run_lacks_counts_as_zero_and_is_reported(evaluate, tmp
     assert "1 of them are not in the run" in capsys.readouterr().err
 
 
+def test_a_file_given_under_the_wrong_key_is_not_ignored(evaluate, gold):
+    with pytest.raises(SystemExit, match=r"data\.test="):
+        evaluate(f"data.val={gold / 'val.jsonl'}")
+
+
 def test_results_are_not_overwritten_silently(evaluate, trained, gold, command):
     overrides = [f"checkpoint={trained / 'model'}", f"data.test={gold / 'val.jsonl'}"]
     evaluate(*overrides)

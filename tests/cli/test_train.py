@@ -92,16 +92,28 @@ def test_a_finished_run_is_replaced_only_on_request(train, gold, tmp_path):
     with pytest.raises(SystemExit, match=r"already holds a run.*overwrite=true"):
         train(tmp_path, "trainer.max_steps=1")
     assert json.loads((tmp_path / "metrics.json").read_text())["steps"] == 3
+    with pytest.raises(SystemExit, match="target_modules"):
+        train(tmp_path, "overwrite=true", "model.lora.target_modules=[nothing]")
+    backup = (tmp_path / "model").rename(tmp_path / "model.old")
     train(tmp_path, "trainer.max_steps=1", "overwrite=true")
+    assert (backup / "reranker.json").exists()
     assert json.loads((tmp_path / "metrics.json").read_text())["steps"] == 1
     assert not (tmp_path / "eval").exists()
 
 
 def test_a_folder_that_is_not_ours_is_never_replaced(train, tmp_path):
     precious = tiny.save_base(tmp_path / "model")
+    (tmp_path / "config.yaml").write_text("mine: true")
     with pytest.raises(SystemExit, match="is not from a training run"):
         train(tmp_path, "overwrite=true")
     assert (precious / "model.safetensors").exists()
+
+
+def test_paths_are_taken_as_people_type_them(train, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    tiny.write_gold_lists(tmp_path / "Zoë's données (1).jsonl", 8)
+    train("~/my run", "data.train=~/Zoë's données (1).jsonl", "name=1")
+    assert (tmp_path / "my run" / "model").is_dir()
 
 
 def test_each_job_of_a_sweep_has_its_own_folder(train, tmp_path, monkeypatch):

@@ -65,6 +65,14 @@ def test_qrels_label_the_lists_and_are_kept_whole_for_validation(tmp_path):
     assert val.qrels["q0"] == {"d1": 2, "unretrieved": 3}
 
 
+def test_qrels_of_another_collection_do_not_erase_the_lists_own_labels(tmp_path):
+    path = write(tmp_path / "lists.jsonl", [("a", [0, 1])])
+    qrels = tmp_path / "qrels.txt"
+    qrels.write_text("q0 0 elsewhere 2\n")
+    train, _ = splits(f"data.train={path}", f"data.val={path}", f"data.qrels={qrels}")
+    assert train[0].labels == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [

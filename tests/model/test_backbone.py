@@ -10,6 +10,8 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.model.attention import blocks, sequences
 from lightning_rerank.model.attention.packed import PACKABLE, PACKED
 from lightning_rerank.model.backbone import Backbone
+from lightning_rerank.model.fused import mlp
+from lightning_rerank.model.fused.frozen import FrozenLinear
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.lora import add_lora
 from lightning_rerank.prompt.prompt import Prompt
@@ -102,6 +104,7 @@ def assert_equals_plain(model, prompts, hardware=FP32, tolerance=1e-4, **options
     assert logits.dtype == torch.float32
     assert relative_error(logits, expected) < tolerance
     assert relative_error(gradient(model, logits), gradient(reference, expected)) < tolerance
+    return backbone, expected
 
 
 @pytest.fixture
@@ -109,6 +112,7 @@ def products_in_fp32(monkeypatch):
     """Takes the kernels that bf16 takes, in a precision that shows any error."""
     for module in (blocks, sequences):
         monkeypatch.setattr(module, "prefers_products", lambda _: True)
+    monkeypatch.setattr(mlp, "_recomputes", lambda _: True)
 
 
 @both_layouts
@@ -116,15 +120,19 @@ def products_in_fp32(monkeypatch):
 def test_packed_logits_and_gradients_equal_the_plain_ones(architecture, prompts):
     changes = {"logits_scaling": 4.0} if architecture == "granite" else {}
     model = with_lora(tiny.model(architecture, **changes))
-    assert_equals_plain(model, prompts, checkpointing="selective")
+    backbone, expected = assert_equals_plain(model, prompts)
     assert model.config._attn_implementation == PACKED
+    backbone.eval().freeze()
+    assert not any(isinstance(module, LoraLayer) for module in model.modules())
+    with torch.no_grad():
+        assert relative_error(backbone(prompts, READ), expected[:, READ]) < 1e-4
 
 
 @pytest.mark.usefixtures("products_in_fp32")
 @pytest.mark.parametrize(
     "prompts", [SEQUENCES, BLOCKS, LINKED], ids=["sequences", "blocks", "linked"]
 )
-@pytest.mark.parametrize("checkpointing", [False, "selective", True])
+@pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])
 def test_product_kernels_equal_the_plain_pass(architecture, checkpointing, prompts):
     assert_equals_plain(with_lora(tiny.model(architecture)), prompts, checkpointing=checkpointing)
@@ -143,7 +151,7 @@ def test_the_padded_path_equals_the_plain_pass(architecture, prompts):
 def test_other_models_take_the_padded_path_by_themselves(trait, prompts):
     architecture, changes = UNPACKABLE[trait]
     model = tiny.model(architecture, **changes)
-    assert_equals_plain(model, prompts, checkpointing="selective")
+    assert_equals_plain(model, prompts)
     assert model.config._attn_implementation != PACKED
 
 
@@ -166,7 +174,7 @@ def test_linked_readouts_are_refused_where_they_would_be_ignored():
 @pytest.mark.parametrize("targets", [None, ["q_proj", "v_proj"]], ids=["full", "some layers"])
 def test_other_trainable_weights_get_the_plain_gradients(targets, prompts):
     model = with_lora(tiny.model(), targets=targets) if targets else tiny.model()
-    assert_equals_plain(model, prompts, checkpointing="selective")
+    assert_equals_plain(model, prompts)
 
 
 @pytest.mark.parametrize(
@@ -181,14 +189,13 @@ def test_each_device_and_precision_is_close_to_fp32(device, precision, prompts):
         pytest.skip("fp16 is for GPUs")
     model = with_lora(tiny.model(head_dim=64, initializer_range=0.05))
     hardware = Hardware.choose(device, precision)
-    assert_equals_plain(model, prompts, hardware, tolerance=0.03, checkpointing="selective")
+    assert_equals_plain(model, prompts, hardware, tolerance=0.03)
 
 
 @both_layouts
-@pytest.mark.parametrize("checkpointing", ["selective", True])
-def test_recomputing_draws_the_same_dropout(checkpointing, prompts):
+def test_recomputing_draws_the_same_dropout(prompts):
     gradients = []
-    for setting in (False, checkpointing):
+    for setting in (False, True):
         model = with_lora(tiny.model("gpt2", attn_pdrop=0.2, resid_pdrop=0.2), dropout=0.2)
         backbone = Backbone(model, FP32, checkpointing=setting).train()
         gradients.append(gradient(model, backbone(prompts, READ)))
@@ -207,6 +214,18 @@ def test_packed_lists_do_not_affect_one_another(precision, prompts):
     own_rows = len(first.blocks or first.answer)
     assert not torch.equal(before[:own_rows], after[:own_rows])
     assert torch.equal(before[own_rows:], after[own_rows:])
+
+
+@pytest.mark.parametrize(("size", "merges"), [(1.0, True), (1e-3, False)])
+def test_an_update_is_merged_only_where_bf16_can_hold_it(size, merges):
+    model = with_lora(tiny.model().bfloat16())
+    for name, weight in model.named_parameters():
+        weight.data *= size if "lora_B" in name else 1
+    backbone = Backbone(model, Hardware.choose("cpu", "bf16-mixed"))
+    before = list(model.modules())
+    with backbone.frozen():
+        assert sum(isinstance(each, FrozenLinear) for each in model.modules()) == 14 * merges
+    assert list(model.modules()) == before
 
 
 def test_scores_are_read_in_fp32_from_a_bf16_model():

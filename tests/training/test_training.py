@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 import sys
+from statistics import median
 
 import pytest
 import torch
@@ -117,6 +118,18 @@ def test_speed_and_memory_settings_do_not_change_training(train, trained, tmp_pa
     )
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_a_gpu_trains_as_the_cpu_does(train, trained, tmp_path, precision):
+    on_gpu = ["trainer.accelerator=cuda", f"trainer.precision={precision}"]
+    folder = train(tmp_path, "trainer.max_steps=250", *on_gpu)
+    assert logged(folder, "train/loss")[0] == pytest.approx(
+        logged(trained, "train/loss")[0], rel=0.1
+    )
+    assert median(logged(folder, "train/grad_norm")) < 100
+    assert metrics(folder)["reranked"]["nDCG@10"] > 0.9
+
+
 def test_the_seed_decides_the_run(train, trained, tmp_path):
     assert torch.equal(adapter(train(tmp_path / "same", "trainer.max_steps=10")), adapter(trained))
     other = train(tmp_path / "other", "trainer.max_steps=10", "seed=1")
@@ -177,13 +190,14 @@ def test_a_non_finite_step_stops_the_run_and_keeps_the_last_good_one(train, tmp_
     folder = tmp_path / "run"
     breaks = ["loss._target_=own_losses.Breaks", f"+loss.how={how}", "trainer.max_steps=9"]
     with pytest.raises(
-        SystemExit, match=rf"The {how} is nan at step 4. Kept .*last.ckpt and .*model"
+        SystemExit, match=rf"The {how} is nan at step 4. Kept .*checkpoints and .*model"
     ):
         train(folder, *breaks, f"checkpoint_every={every}", "validate_every=2")
     saved = checkpoint(folder)
     assert saved["global_step"] == 3
     assert all(weight.isfinite().all() for weight in saved["state_dict"].values())
-    assert len(Reranker.from_pretrained(folder / "model").rank("q", ["a", "b"])) == 2
+    for model in (folder / "model", folder / "checkpoints" / "last"):
+        assert len(Reranker.from_pretrained(model).rank("q", ["a", "b"])) == 2
     assert not (folder / "metrics.json").exists()
 
 
@@ -225,7 +239,7 @@ from lightning_rerank import Reranker
 lists = [json.loads(line) for line in open({str(gold / "val.jsonl")!r})]
 for folder in pathlib.Path("runs").iterdir():
     precision = "bf16-mixed" if folder.name == "bf16" else "auto"
-    reranker = Reranker.from_pretrained(folder / "model", precision=precision)
+    reranker = Reranker.from_pretrained(folder / "model", device="cpu", precision=precision)
     texts = [[each["text"] for each in ranking["candidates"]] for ranking in lists]
     results = reranker.rank_many([ranking["query"] for ranking in lists], texts)
     scores = [{{f"d{{hit.index}}": hit.score for hit in hits}} for hits in results]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 
 from lightning_rerank.model.attention.tiled import prefers_products
 from lightning_rerank.prompt.batch import Batch, Segment
@@ -61,6 +62,14 @@ class BlockAttention:
 
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float, is_last: bool
+    ) -> Tensor:
+        if not torch.is_grad_enabled():
+            return self._run(query, key, value, scale, dropout)
+        # The gathered keys and the weights take more memory than all else in a layer.
+        return checkpoint(self._run, query, key, value, scale, dropout, use_reentrant=False)
+
+    def _run(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float
     ) -> Tensor:
         query, key, value = (each.transpose(0, 1).contiguous() for each in (query, key, value))
         results = [_attend(query, key, value, group, scale, dropout) for group in self._groups]

@@ -8,7 +8,6 @@ from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
 from lightning_rerank.model.attention.tiled import Tile, TiledAttention, prefers_products, tiles_of
-from lightning_rerank.model.recompute import kept
 from lightning_rerank.prompt.batch import Batch
 
 
@@ -23,13 +22,12 @@ class SequenceAttention:
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float, is_last: bool
     ) -> Tensor:
-        if dropout:  # Not kept: recomputing must draw the same random numbers.
-            return self._one_by_one(query, key, value, scale, dropout)
-        if prefers_products(query):
+        if prefers_products(query) and not dropout:
             tiles = self._read_tiles if is_last else self._tiles
             return TiledAttention.apply(query, key, value, scale, tiles)
-        kernel = self._flash if _has_flash(query) else self._one_by_one
-        return kept(partial(kernel, query, key, value, scale))
+        if _has_flash(query) and not dropout:
+            return self._flash(query, key, value, scale)
+        return self._one_by_one(query, key, value, scale, dropout)
 
     @cached_property
     def _tiles(self) -> list[Tile]:
@@ -64,7 +62,7 @@ class SequenceAttention:
         )
 
     def _one_by_one(
-        self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0.0
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float
     ) -> Tensor:
         if query.is_cuda:  # Only its flash kernel takes grouped heads without a dense matrix.
             key, value = (

@@ -5,13 +5,11 @@ the cache, skip the masked half of the matrix, and are recomputed for the backwa
 """
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-
-from lightning_rerank.model.recompute import kept
 
 _TILE = 128
 
@@ -42,7 +40,7 @@ class TiledAttention(torch.autograd.Function):
     def forward(
         ctx: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, tiles: list[Tile]
     ) -> Tensor:
-        output = kept(partial(_forward, query, key, value, scale, tiles))
+        output = _forward(query, key, value, scale, tiles)
         ctx.save_for_backward(query, key, value, output)
         ctx.scale, ctx.tiles = scale, tiles
         return output

@@ -4,7 +4,6 @@ These are the operators that torch's own compiler uses for frozen linear layers 
 """
 
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,30 +21,29 @@ class FrozenLinear(nn.Module):
         self._bias = None if bias is None else bias.detach().to(weight.dtype)
         self._weight = weight.detach()
         if _onednn_is_faster(weight):
-            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
+            self._weight = _laid_out(self._weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        product = _onednn_linear if self._weight.is_mkldnn else linear
-        return product(x.to(self._dtype), self._weight, self._bias)
+        multiply = _onednn_linear if self._weight.is_mkldnn else linear
+        return multiply(x.to(self._dtype), self._weight, self._bias)
 
 
-def apply_frozen(layer: nn.Module, x: Tensor) -> Tensor:
-    """`layer(x)`, for training through a frozen layer. In bf16, torch takes oneDNN by itself."""
-    in_fp32 = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if in_fp32 and type(layer) is nn.Linear and _onednn_is_faster(layer.weight):
-        return _Product.apply(x, layer.weight, layer.bias)
-    return layer(x)
+def product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """x Wᵀ + bias, outside autograd."""
+    if not _onednn_is_faster(weight):
+        return linear(x, weight, bias)
+    return _onednn_linear(x, _laid_out(weight), bias)
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(weight)
-        return _onednn_linear(x, weight, bias)
+def input_gradient(d_output: Tensor, weight: Tensor) -> Tensor:
+    """d_output W. In bf16, torch takes oneDNN by itself."""
+    if weight.dtype == torch.float32 and _onednn_is_faster(weight):
+        return _onednn_linear(d_output, weight.T, None)
+    return d_output @ weight
 
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return _onednn_linear(gradients[0], ctx.saved_tensors[0].T, None), None, None
+
+def _laid_out(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_rerank.model.frozen import FrozenLinear
-from lightning_rerank.model.lora import ADAPTER, FusedLoraLinear
+from lightning_rerank.model.fused.frozen import FrozenLinear
+from lightning_rerank.model.fused.linear import ADAPTER, FusedLoraLinear
 
 _LEAST_RETAINED = 0.98
 

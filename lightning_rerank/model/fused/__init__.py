@@ -1,0 +1,1 @@
+"""Stand-ins for a layer's parts that compute the same with fewer passes over memory."""

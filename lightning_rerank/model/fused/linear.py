@@ -1,0 +1,85 @@
+"""LoRA with its update added inside a matrix product, where PEFT takes two more steps."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from peft.tuners import lora
+from torch import Tensor, nn
+
+from lightning_rerank.model.fused.frozen import input_gradient, product
+
+ADAPTER = "default"
+
+
+def fuse_lora(model: nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is lora.Linear and not module.lora_variant:
+            module.__class__ = FusedLoraLinear
+
+
+class FusedLoraLinear(lora.Linear):
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if not self.is_plain:
+            return super().forward(x, *args, **kwargs)
+        return _Linear.apply(as_rows(x), self, *self.factors).unflatten(0, x.shape[:-1])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it computes just x Wᵀ + bias + scale × x Aᵀ Bᵀ."""
+        drops = self.training and not isinstance(self.lora_dropout[ADAPTER], nn.Identity)
+        return not (drops or self.merged or self.disable_adapters)
+
+    @property
+    def factors(self) -> tuple[Any, Any]:
+        return self.lora_A[ADAPTER].weight, self.lora_B[ADAPTER].weight
+
+
+def as_rows(x: Tensor) -> Tensor:
+    """[tokens, width], in the precision that products are taken in."""
+    if torch.is_autocast_enabled(x.device.type):
+        x = x.to(torch.get_autocast_dtype(x.device.type))
+    return x.flatten(0, -2)
+
+
+@dataclass
+class Adapted:
+    """One use of a LoRA layer, and its derivatives."""
+
+    weight: Tensor
+    bias: Tensor | None
+    a: Tensor
+    b: Tensor
+    scale: float
+    low_rank: Tensor
+    """scale × x Aᵀ"""
+
+    @classmethod
+    def of(cls, layer: Any, x: Tensor) -> Self:
+        weight = layer.weight.T if layer.fan_in_fan_out else layer.weight
+        bias = None if layer.bias is None else layer.bias.to(x.dtype)
+        a, b = (factor.to(x.dtype) for factor in layer.factors)
+        scale = layer.scaling[ADAPTER]
+        return cls(weight.to(x.dtype), bias, a, b, scale, (x @ a.T).mul_(scale))
+
+    def output(self, x: Tensor) -> Tensor:
+        return product(x, self.weight, self.bias).addmm_(self.low_rank, self.b.T)
+
+    def gradients(self, x: Tensor, d_output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """With respect to x, A and B."""
+        d_low_rank = (d_output @ self.b).mul_(self.scale)
+        d_x = input_gradient(d_output, self.weight).addmm_(d_low_rank, self.a)
+        return d_x, d_low_rank.T @ x, (self.low_rank.T @ d_output).T
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: FusedLoraLinear, *_: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.adapted = Adapted.of(layer, x)
+        return ctx.adapted.output(x)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        d_x, d_a, d_b = ctx.adapted.gradients(ctx.saved_tensors[0], gradients[0])
+        return d_x, None, d_a, d_b
