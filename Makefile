@@ -14,7 +14,7 @@ install: .venv/installed
 # To replace an earlier run: make quickstart ARGS=overwrite=true
 quickstart: install
 	$(BIN)/python train.py experiment=quickstart $(ARGS)
-	$(BIN)/python evaluate.py checkpoint=outputs/quickstart/model data.limit=400
+	$(BIN)/python evaluate.py experiment=quickstart checkpoint=outputs/quickstart/model
 
 test: lint
 	$(BIN)/pytest -q

@@ -23,7 +23,8 @@ from lightning_rerank.errors import InputError
 
 Split = Literal["train", "val", "test"]
 
-_DEPTH = 10
+# In the larger training corpus, the top 10 alone are too hard for a short run to learn from.
+_DEPTHS = {"train": 50, "val": 10, "test": 10}
 _QUERY_WORDS = range(4, 31)
 _SPLIT_SALT = "39"  # Most salts miss 70/10/20, or let one large module fill validation.
 _SKIPPED = {
@@ -47,10 +48,9 @@ class _Function(NamedTuple):
 
 
 def code_search(split: Split) -> tuple[list[RankingList], Qrels]:
-    """BM25's top 10 for each query among the split's own functions, and the qrels.
+    """BM25's top candidates for each query among the split's own functions, and the qrels.
 
-    Where BM25 misses the answer, it replaces the last candidate of a training list. Validation and
-    test lists stay as BM25 made them. The lists are in a fixed random order.
+    No answer is added where BM25 misses it. The lists are in a fixed random order.
     """
     if split not in get_args(Split):
         raise InputError(f"split must be train, val or test, not {split!r}")
@@ -66,9 +66,7 @@ def code_search(split: Split) -> tuple[list[RankingList], Qrels]:
     lists = []
     for function, scores in zip(functions, _bm25_scores(functions, corpus), strict=True):
         answer = position[function.name]
-        top = np.argsort(-scores, kind="stable")[:_DEPTH].tolist()
-        if split == "train" and answer not in top:
-            top[-1] = answer
+        top = np.argsort(-scores, kind="stable")[: _DEPTHS[split]].tolist()
         candidates = tuple(
             replace(corpus[index], label=float(index == answer), score=float(scores[index]))
             for index in top

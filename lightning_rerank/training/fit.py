@@ -21,7 +21,7 @@ from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.saving import Grading, save_model
 from lightning_rerank.ranking.schedules import choose_schedule
 from lightning_rerank.scorers.blueprint import Blueprint
-from lightning_rerank.settings import RunSettings
+from lightning_rerank.settings import RunSettings, SetSettings
 from lightning_rerank.training.callbacks import KeepBest, PeriodicCheckpoint
 from lightning_rerank.training.module import RerankerModule
 from lightning_rerank.training.propensity import estimate_offline
@@ -44,7 +44,10 @@ class Training:
         self.schedule = choose_schedule(
             settings.schedule, settings.scorer, self.data.trained_list_size
         )
-        self.validation = Validation(val, self.schedule, depth=settings.depth, seed=settings.seed)
+        order_free = isinstance(settings.scorer, SetSettings) and settings.schedule.name != "window"
+        self.validation = Validation(
+            val, self.schedule, depth=settings.depth, seed=settings.seed, order_free=order_free
+        )
         objective.prepare(targets_of(train))
 
         self.blueprint = Blueprint.from_settings(settings)

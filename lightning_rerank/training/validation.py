@@ -15,7 +15,11 @@ SHUFFLED = f"{MEASURE}_shuffled"
 
 
 class Validation:
-    def __init__(self, split: Split, schedule: Schedule, *, depth: int, seed: int) -> None:
+    def __init__(
+        self, split: Split, schedule: Schedule, *, depth: int, seed: int, order_free: bool
+    ) -> None:
+        """With `order_free`, a shuffle gives the very same run, which is not computed again."""
+        self._order_free = order_free
         self._qrels = judgements(*split)
         self._schedule = schedule
         self._depth = depth
@@ -29,6 +33,9 @@ class Validation:
 
     def add(self, lists: Sequence[RankingList], score: ScoreLists) -> None:
         for order, run in self.runs.items():
+            if order == "shuffled" and self._order_free:
+                run |= {ranking.qid: self.runs["original"][ranking.qid] for ranking in lists}
+                continue
             shown = [reorder(ranking, order, self._seed, self._depth) for ranking in lists]
             run |= as_run(shown, rerank(shown, score, self._schedule, self._depth))
 

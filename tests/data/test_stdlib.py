@@ -48,11 +48,11 @@ def test_lists_hold_ten_distinct_candidates_labelled_as_in_the_qrels(splits):
             assert scores == sorted(scores, reverse=True)
 
 
-def test_only_training_lists_are_given_a_missed_answer(splits):
+def test_no_list_is_given_an_answer_that_bm25_missed(splits):
     def missed(split):
         return mean(answer_rank(ranking) is None for ranking in splits[split][0])
 
-    assert missed("train") == 0
+    assert 0.1 < missed("train") < 0.3
     assert 0.2 < missed("val") < 0.5
     assert 0.2 < missed("test") < 0.5
 
@@ -68,7 +68,7 @@ def test_a_known_function(splits):
 
 def test_answers_are_dedented_and_do_not_quote_their_query(splits):
     lists, _ = splits["train"]
-    answers = [(each.query, each.candidates[answer_rank(each)].text) for each in lists]
+    answers = [(each.query, c.text) for each in lists for c in each.candidates if c.label]
     assert all(code.startswith(("def ", "async def ")) for _, code in answers)
     assert mean(query in " ".join(code.split()) for query, code in answers) < 0.002
 
