@@ -12,7 +12,7 @@ from lightning_rerank.prompt.prompt import Prompt, Tokens
 
 # Each new tensor shape costs the CPU a new kernel, so lengths are rounded up to these multiples.
 _SEQUENCE_MULTIPLE = 16
-_ROW_MULTIPLE = 64
+_ROW_MULTIPLE = 32
 
 
 class Segment(NamedTuple):

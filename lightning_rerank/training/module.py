@@ -1,7 +1,6 @@
 """The LightningModule."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -83,7 +82,7 @@ class RerankerModule(LightningModule):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         limit = self.settings.optim.max_grad_norm or float("inf")
-        norm = torch.nn.utils.clip_grad_norm_(self._trainable().values(), limit)
+        norm = torch.nn.utils.clip_grad_norm_(self._trainable(), limit)
         if self.backbone.hardware.dtype != torch.float16:  # Its scaler skips such steps by design.
             self._require_finite(norm, "gradient")
         self.log("train/grad_norm", norm)
@@ -107,22 +106,13 @@ class RerankerModule(LightningModule):
         steps = self.trainer.max_steps
         # Lightning leaves a fused optimiser's fp16 gradients scaled, which would defeat clipping.
         fused = self.backbone.hardware.dtype != torch.float16
-        return adamw_with_cosine_decay(
-            self._trainable().values(), self.settings.optim, steps, fused
-        )
+        return adamw_with_cosine_decay(self._trainable(), self.settings.optim, steps, fused)
 
-    def _trainable(self) -> dict[str, torch.nn.Parameter]:
-        return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
+    def _trainable(self) -> list[torch.nn.Parameter]:
+        return [weight for weight in self.parameters() if weight.requires_grad]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = CHECKPOINT_FORMAT_VERSION
-        for name in self._frozen_state():
-            del checkpoint["state_dict"][name]
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        # Loading stays strict, so that a missing adapter weight is an error.
-        checkpoint["state_dict"] |= self._frozen_state()
-
-    def _frozen_state(self) -> Mapping[str, Tensor]:
-        state = self.backbone.state_dict(prefix="backbone.", keep_vars=True)
-        return {name: value for name, value in state.items() if not value.requires_grad}
+        for name, value in self.backbone.state_dict(prefix="backbone.", keep_vars=True).items():
+            if not value.requires_grad:
+                del checkpoint["state_dict"][name]

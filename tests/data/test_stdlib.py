@@ -37,12 +37,12 @@ def test_the_splits_share_no_package_query_or_code(splits):
         assert not one & other
 
 
-def test_lists_hold_ten_distinct_candidates_labelled_as_in_the_qrels(splits):
-    for lists, qrels in splits.values():
+def test_lists_hold_distinct_candidates_labelled_as_in_the_qrels(splits):
+    for (lists, qrels), depth in zip(splits.values(), (50, 10, 10), strict=True):
         assert len({ranking.query for ranking in lists}) == len(qrels) == len(lists)
         for ranking in lists:
             candidates = ranking.candidates
-            assert len({candidate.text for candidate in candidates}) == 10
+            assert len({candidate.text for candidate in candidates}) == depth
             assert ranking.labels == [qrels[ranking.qid].get(each.docid, 0) for each in candidates]
             scores = [candidate.score for candidate in candidates]
             assert scores == sorted(scores, reverse=True)
