@@ -10,22 +10,27 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import ours
 from benchmarks.cases import CASES, Case, Job
 from benchmarks.clock import Lap, compete
 from benchmarks.inputs import RANDOM_MODELS, choose_lists, save_random_model, write_lists
+from lightning_rerank.cli.heap import LEAN_HEAP
 
 Entries = dict[str, tuple[str, dict[str, Any]]]
 
+_LEAN_STOCK = "stock, lean heap"
 _SPAWN = multiprocessing.get_context("spawn")
 
 
-def rivals_of(case: Case) -> Entries:
+def rivals_of(case: Case, device: str) -> Entries:
     rivals: Entries = {"best stock": (f"stock.{case.task}", {})}
     if case.task == "train" and case.lists_per_round > 1:
         rivals["stock, padded"] = ("stock.train", {"padded": True})
     if case.all_rivals:
+        if case.task == "train" and device == "cpu":
+            rivals[_LEAN_STOCK] = ("stock.train", {})
         if case.task == "train":
             rivals["peer recipe"] = ("stock.train", {"peer": True})
         rivals["sentence-transformers"] = (f"cross_encoder.{case.task}", {})
@@ -56,7 +61,10 @@ def race(job: Job, entries: Entries) -> tuple[dict[str, list[Lap]], dict[str, fl
             began = time.perf_counter()
             lanes[name], theirs = _SPAWN.Pipe()
             processes.append(_SPAWN.Process(target=compete, args=(entry, options, job, theirs)))
-            processes[-1].start()
+            # `train.py` restarts itself with this, which a contestant cannot.
+            lean = entry == "ours.train" or name == _LEAN_STOCK
+            with patch.dict(os.environ, LEAN_HEAP if lean else {}):
+                processes[-1].start()
             theirs.close()
             lanes[name].recv()
             start_up[name] = time.perf_counter() - began
@@ -133,7 +141,7 @@ def main() -> None:
                 apart(ours.save_models, job)
             source = case.collection if args.data else "embedded data"
             print(f"\n### {name}: {source}, {args.model or case.model}, {job.precision}")
-            rivals, entries = rivals_of(case), ours_of(case)
+            rivals, entries = rivals_of(case, args.device), ours_of(case)
             # Every contestant holds a copy of the model, and a card holds four of the largest.
             singly = [{name: entry} for name, entry in entries.items()]
             for heat in singly if args.model == "random-7b" else [entries]:

@@ -1,6 +1,5 @@
 """lightning-rerank, through the commands and the class that users call."""
 
-import sys
 import tempfile
 from typing import Any
 
@@ -9,7 +8,7 @@ from benchmarks.clock import Clock
 from benchmarks.inputs import write_lists
 from lightning_rerank.cli.main import run
 
-_TRAINED_SIZE = 0.003  # About the standard deviation of LoRA's B after one epoch of SelQA.
+_TRAINED_SIZE = 0.006  # About the standard deviation of LoRA's B after one epoch of SelQA.
 
 
 def train(job: Job, clock: Clock, scorer: str, overrides: tuple[str, ...] = ()) -> None:
@@ -86,5 +85,4 @@ def save_models(job: Job) -> None:
 
 
 def _command(name: str, job: Job, *overrides: str) -> None:
-    sys.argv = [name, *overrides, f"output_dir={tempfile.mkdtemp(dir=job.folder)}"]
-    run(name)
+    run(name, [*overrides, f"output_dir={tempfile.mkdtemp(dir=job.folder)}"])

@@ -35,8 +35,8 @@ def command():
 
     def run_command(name, *overrides):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(sys, "argv", [name, *map(str, overrides)])
-            run(name)
+            patch.setattr(sys, "argv", [name])
+            run(name, [str(override) for override in overrides])
 
     return run_command
 

@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import hydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig
 
+from lightning_rerank.cli.heap import restart_with_lean_heap
 from lightning_rerank.errors import RerankError
 
 COMMANDS = ("train", "evaluate")
@@ -40,12 +42,13 @@ def main() -> None:
     )
     parser.add_argument("command", choices=COMMANDS)
     command = parser.parse_args(sys.argv[1:2]).command
-    del sys.argv[1]
-    run(command)
+    run(command, sys.argv[2:])
 
 
-def run(command: str) -> None:
-    """Lets Hydra read `sys.argv`. Heavy libraries load only once the overrides are known good."""
+def run(command: str, arguments: Sequence[str]) -> None:
+    """Heavy libraries load only once Hydra has found the overrides good."""
+    if command == "train":
+        restart_with_lean_heap()
 
     @hydra.main(str(CONF), command, version_base="1.3")
     def job(config: DictConfig) -> None:
@@ -57,7 +60,7 @@ def run(command: str) -> None:
                 raise
             sys.exit(f"Error: {error}")
 
-    sys.argv[1:] = map(_quote_path, sys.argv[1:])
+    sys.argv[1:] = map(_quote_path, arguments)
     job()
 
 

@@ -13,6 +13,7 @@ from lightning_rerank.prompt.prompt import Prompt, Tokens
 # Each new tensor shape costs the CPU a new kernel, so lengths are rounded up to these multiples.
 _SEQUENCE_MULTIPLE = 16
 _ROW_MULTIPLE = 32
+_LONG_ROW = 1024
 
 
 class Segment(NamedTuple):
@@ -62,7 +63,7 @@ def pack(prompts: Sequence[Prompt]) -> Batch:
         else:
             rows += start.own[len(prompt.tokens) - 1 :]
             row.round_up(_SEQUENCE_MULTIPLE)
-    row.round_up(_ROW_MULTIPLE)
+    row.round_up(_ROW_MULTIPLE * (2 if len(row.tokens) > _LONG_ROW else 1))
     if prompts[-1].blocks:
         row.segments[-1] = blocks[-1]  # The filler is no part of a block, whose end is read.
     tokens, lengths, positions = torch.tensor([[row.tokens], [row.lengths], [row.positions]])

@@ -1,4 +1,5 @@
 import json
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -165,3 +166,13 @@ def test_help_and_mistakes_are_answered_without_importing_torch(
 def test_the_installed_command_is_the_same(tmp_path):
     command = Path(sys.executable).with_name("lightning-rerank")
     assert "Rerank a test set" in python(command, "evaluate", "--help", cwd=tmp_path).stdout
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+@pytest.mark.parametrize(
+    ("host", "restarts"), [([], True), (["-m", "cProfile", "-o", "profile"], False)]
+)
+def test_training_restarts_with_a_lean_heap_only_as_a_plain_script(tmp_path, host, restarts):
+    shown = "overwrite=${oc.env:GLIBC_TUNABLES,unset}"
+    result = python(*host, ROOT / "train.py", shown, "--cfg", "job", "--resolve", cwd=tmp_path)
+    assert f"overwrite: {'glibc.malloc.tcache_count=0' if restarts else 'unset'}" in result.stdout
