@@ -1,4 +1,4 @@
-"""Keeps glibc's heap from fragmenting, which costs CPU training a third of its memory.
+"""Keeps glibc's heap from fragmenting, which costs CPU training a sixth of its memory.
 
 Aligning a tensor leaves slivers beside it. glibc's thread cache hands them to autograd's small,
 long-lived objects, and the tensor's space can then never be merged and reused. The cache can be

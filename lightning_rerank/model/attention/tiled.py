@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-_TILE = 128
+_TILE = 192
 
 
 class Tile(NamedTuple):

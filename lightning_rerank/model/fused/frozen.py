@@ -21,29 +21,18 @@ class FrozenLinear(nn.Module):
         self._bias = None if bias is None else bias.detach().to(weight.dtype)
         self._weight = weight.detach()
         if _onednn_is_faster(weight):
-            self._weight = _laid_out(self._weight)
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
 
     def forward(self, x: Tensor) -> Tensor:
         multiply = _onednn_linear if self._weight.is_mkldnn else linear
         return multiply(x.to(self._dtype), self._weight, self._bias)
 
 
-def product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """x Wᵀ + bias, outside autograd."""
-    if not _onednn_is_faster(weight):
-        return linear(x, weight, bias)
-    return _onednn_linear(x, _laid_out(weight), bias)
-
-
-def input_gradient(d_output: Tensor, weight: Tensor) -> Tensor:
-    """d_output W. In bf16, torch takes oneDNN by itself."""
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x Wᵀ + bias, outside autograd. In bf16, torch takes oneDNN by itself."""
     if weight.dtype == torch.float32 and _onednn_is_faster(weight):
-        return _onednn_linear(d_output, weight.T, None)
-    return d_output @ weight
-
-
-def _laid_out(weight: Tensor) -> Tensor:
-    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+        return _onednn_linear(x, weight, bias)
+    return linear(x, weight, bias)
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
-from lightning_rerank.model.fused.frozen import input_gradient, product
+from lightning_rerank.model.fused.frozen import product
 
 ADAPTER = "default"
 
@@ -68,7 +68,7 @@ class Adapted:
     def gradients(self, x: Tensor, d_output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """With respect to x, A and B."""
         d_low_rank = (d_output @ self.b).mul_(self.scale)
-        d_x = input_gradient(d_output, self.weight).addmm_(d_low_rank, self.a)
+        d_x = product(d_output, self.weight.T).addmm_(d_low_rank, self.a)
         return d_x, d_low_rank.T @ x, (self.low_rank.T @ d_output).T
 
 
