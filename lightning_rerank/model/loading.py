@@ -53,6 +53,7 @@ class BaseModel:
                 revision=self.revision,
                 dtype=dtype,
                 trust_remote_code=False,
+                use_kernels=False,  # They come from the hub, and would displace our fused modules.
                 output_loading_info=True,
             )
         model, report = loaded

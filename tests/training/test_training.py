@@ -17,6 +17,7 @@ from lightning_rerank.data.trec import read_run
 from tests import tiny
 
 LOSSES = sorted({path.stem for path in (CONF / "loss").glob("*.yaml")} - {"custom"})
+GENTLE = "optim.lr=0.003"  # For runs that must learn.
 OWN_LOSSES = """
 import torch
 from lightning_rerank.losses import PairLoss, differences
@@ -72,9 +73,9 @@ def own_losses(tmp_path, monkeypatch):
 @pytest.mark.parametrize("scorer", ["first", "set"])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_loss_teaches_every_scorer(train, tmp_path, loss, scorer):
-    steps = 250 if scorer == "first" else 30
+    steps = 300 if scorer == "first" else 60
     result = metrics(
-        train(tmp_path, f"loss={loss}", f"scorer={scorer}", f"trainer.max_steps={steps}")
+        train(tmp_path, f"loss={loss}", f"scorer={scorer}", f"trainer.max_steps={steps}", GENTLE)
     )
     assert result["first_stage"]["nDCG@10"] < 0.7
     assert result["reranked"]["nDCG@10"] > 0.9
@@ -90,7 +91,7 @@ def test_every_loss_teaches_every_scorer(train, tmp_path, loss, scorer):
     ],
 )
 def test_a_loss_in_the_users_own_file_trains(train, tmp_path, overrides):
-    folder = train(tmp_path / "run", "trainer.max_steps=250", *overrides)
+    folder = train(tmp_path / "run", "trainer.max_steps=250", GENTLE, *overrides)
     assert metrics(folder)["reranked_shuffled"]["nDCG@10"] > 0.9
 
 
@@ -122,7 +123,7 @@ def test_speed_and_memory_settings_do_not_change_training(train, trained, tmp_pa
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 def test_a_gpu_trains_as_the_cpu_does(train, trained, tmp_path, precision):
     on_gpu = ["trainer.accelerator=cuda", f"trainer.precision={precision}"]
-    folder = train(tmp_path, "trainer.max_steps=250", *on_gpu)
+    folder = train(tmp_path, "trainer.max_steps=250", GENTLE, *on_gpu)
     assert logged(folder, "train/loss")[0] == pytest.approx(
         logged(trained, "train/loss")[0], rel=0.1
     )
@@ -211,6 +212,7 @@ def test_the_best_weights_become_the_model_even_if_later_ones_are_worse(
         tmp_path / "run",
         "scorer=set",
         f"data.val={opposite}",
+        "optim.lr=3e-4",
         "trainer.max_steps=21",
         "validate_every=2",
     )
