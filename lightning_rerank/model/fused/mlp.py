@@ -1,6 +1,6 @@
 """The gated MLP, whose wide activations are most of the memory that training takes.
 
-Autograd keeps four of them for each token. This keeps two.
+Autograd keeps four of them for each token. This keeps two, or one.
 """
 
 from functools import partial
@@ -16,6 +16,7 @@ from lightning_rerank.model.fused.linear import Adapted, FusedLoraLinear, as_row
 _GATED_MLPS = {
     f"{name}MLP" for name in ("Granite", "Llama", "Mistral", "Olmo2", "Qwen2", "Qwen3", "SmolLM3")
 }
+_FEW_ROWS = 1024
 
 
 def fuse_mlps(model: Any) -> None:
@@ -34,12 +35,17 @@ def _forward(mlp: Any, x: Tensor) -> Tensor:
     return _GatedMlp.apply(as_rows(x), layers, *factors).unflatten(0, x.shape[:-1])
 
 
+def _recomputes(x: Tensor) -> bool:
+    """In bf16 on a CPU, a twentieth more time saves a long list a fifth of its activations."""
+    return x.device.type == "cpu" and x.dtype == torch.bfloat16 and len(x) > _FEW_ROWS
+
+
 class _GatedMlp(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, layers: tuple[nn.Module, ...], *_: Tensor) -> Tensor:
         gate, up = Adapted.of(layers[0], x), Adapted.of(layers[1], x)
         gates, values = gate.output(x), up.output(x)
-        ctx.save_for_backward(x, gates, values)
+        ctx.save_for_backward(x, gates, None if _recomputes(x) else values)
         hidden = silu(gates).mul_(values)
         down = Adapted.of(layers[2], hidden)
         ctx.adapted = gate, up, down
@@ -48,6 +54,7 @@ class _GatedMlp(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (x, gates, values), (gate, up, down) = ctx.saved_tensors, ctx.adapted
+        values = up.output(x) if values is None else values
         opening = silu(gates)
         d_hidden, *d_down = down.gradients(opening * values, gradients[0])
         d_x, *d_up = up.gradients(x, opening.mul_(d_hidden))
