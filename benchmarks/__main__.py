@@ -84,7 +84,7 @@ def race(job: Job, entries: Entries) -> tuple[dict[str, list[Lap]], dict[str, fl
 
 def table(laps: dict[str, list[Lap]], start_up: dict[str, float], rivals: list[str]) -> str:
     def spread(values: list[float]) -> str:
-        return f"{median(values):.2f} ({min(values):.2f}–{max(values):.2f})"
+        return f"{median(values):#.3g} ({min(values):#.3g}–{max(values):#.3g})"
 
     header = ["", "seconds", "peak MB", "start-up s", *(f"× {rival}" for rival in rivals)]
     rows = [header, ["---"] * len(header)]
@@ -95,12 +95,12 @@ def table(laps: dict[str, list[Lap]], start_up: dict[str, float], rivals: list[s
             )
             for rival in rivals
         ]
-        seconds, peak = spread([lap.seconds for lap in own]), f"{own[-1].peak_bytes / 1e6:.0f}"
+        seconds, peak = spread([lap.seconds for lap in own]), max(lap.peak_bytes for lap in own)
         rows.append(
             [
                 name,
                 seconds,
-                peak,
+                f"{peak / 1e6:.0f}",
                 f"{start_up[name]:.0f}",
                 *("" if name in rivals else r for r in ratios),
             ]
@@ -122,6 +122,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["bf16-mixed", "32-true"], default="bf16-mixed")
     parser.add_argument("--rounds", type=int)
+    parser.add_argument("--lists", type=int, help="for each round")
     args = parser.parse_args()
     os.environ["TQDM_DISABLE"] = "1"
     os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"  # Contestants are killed mid-run.
@@ -130,9 +131,10 @@ def main() -> None:
         model = args.model
         if model in RANDOM_MODELS:
             model = str(Path(scratch, "base"))
-            apart(save_random_model, args.model, Path(model))
+            apart(save_random_model, args.model, Path(model), args.device)
         for name in args.cases:
-            case = dataclasses.replace(CASES[name], rounds=args.rounds or CASES[name].rounds)
+            changes = {"rounds": args.rounds, "lists_per_round": args.lists}
+            case = dataclasses.replace(CASES[name], **{k: v for k, v in changes.items() if v})
             folder = Path(tempfile.mkdtemp(dir=scratch))
             job = Job(case, model or case.model, args.device, args.precision, folder)
             count = (case.rounds + 2) * case.lists_per_round  # A warm-up, and one never started.

@@ -21,11 +21,14 @@ class Clock:
         self._referee = referee
         self._on_gpu = job.device == "cuda"
         self._started: float | None = None
+        self._released_bytes = 0
 
     def start(self) -> None:
         """Waits for this process's turn."""
         self._referee.send("ready")
         self._referee.recv()
+        if self._on_gpu:
+            self._reserve_again()
         self._started = time.perf_counter()
 
     def stop(self) -> None:
@@ -39,9 +42,17 @@ class Clock:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         peak *= 1 if sys.platform == "darwin" else 1024
         if self._on_gpu:
-            peak = torch.cuda.max_memory_allocated()
+            peak, reserved = torch.cuda.max_memory_allocated(), torch.cuda.memory_reserved()
             torch.cuda.empty_cache()  # The other contestants share the card.
+            self._released_bytes = reserved - torch.cuda.memory_reserved()
         self._referee.send(Lap(seconds, peak))
+
+    def _reserve_again(self) -> None:
+        """A real run keeps its memory between steps, so allocating it is not timed."""
+        import torch
+
+        torch.empty(self._released_bytes, dtype=torch.uint8, device="cuda")
+        torch.cuda.reset_peak_memory_stats()
 
 
 def compete(entry: str, options: dict[str, Any], job: Job, referee: Connection) -> None:

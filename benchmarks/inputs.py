@@ -37,7 +37,7 @@ def write_lists(path: Path, lists: Sequence[RankingList]) -> None:
     path.write_bytes(msgspec.json.Encoder().encode_lines(lists))
 
 
-def save_random_model(name: str, folder: Path) -> None:
+def save_random_model(name: str, folder: Path, device: str) -> None:
     """Needs no download: its tokenizer is trained on the embedded data."""
     import torch
     from tokenizers import ByteLevelBPETokenizer
@@ -60,7 +60,9 @@ def save_random_model(name: str, folder: Path) -> None:
         intermediate_size=mlp,
         max_position_embeddings=8192,
     )
-    AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    with torch.device(device):
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    model.save_pretrained(folder)
 
 
 def _collection(case: Case, data: Path | None) -> Iterator[RankingList]:
