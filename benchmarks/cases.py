@@ -11,7 +11,7 @@ from lightning_rerank.cli.main import CONF
 from lightning_rerank.data.augmentation import Epoch
 from lightning_rerank.data.jsonl import read_lists
 from lightning_rerank.data.lists import RankingList
-from lightning_rerank.settings import RunSettings
+from lightning_rerank.settings.run import RunSettings
 
 
 @dataclass(frozen=True)

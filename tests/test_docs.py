@@ -9,7 +9,8 @@ from hydra import compose, initialize_config_dir
 
 from lightning_rerank.cli.config import read_config
 from lightning_rerank.cli.main import CONF
-from lightning_rerank.settings import EvaluationSettings, RunSettings
+from lightning_rerank.settings.evaluation import EvaluationSettings
+from lightning_rerank.settings.run import RunSettings
 
 ROOT = Path(__file__).parents[1]
 TEXT = "\n".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 from lightning_rerank.cli.config import read_config
 from lightning_rerank.cli.main import CONF
 from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.settings import RunSettings
+from lightning_rerank.settings.run import RunSettings
 
 WORDS = ["river", "stone", "cloud", "maple", "tiger", "piano", "lemon", "ocean", "amber", "frost"]
 CHAT = (

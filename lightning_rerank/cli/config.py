@@ -7,7 +7,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import LossSettings, RunSettings, parse_settings
+from lightning_rerank.settings.base import parse_settings
+from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.training import LossSettings
 
 S = TypeVar("S", bound=RunSettings)
 

@@ -18,7 +18,7 @@ from lightning_rerank.data.trec import check_run_ids, read_qrels, read_run, writ
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import check_measures, first_stage_run, judgements
 from lightning_rerank.evaluation.summary import as_table, summarise
-from lightning_rerank.settings import EvaluationSettings
+from lightning_rerank.settings.evaluation import EvaluationSettings
 
 if TYPE_CHECKING:
     from lightning_rerank.model.saving import RerankerSpec

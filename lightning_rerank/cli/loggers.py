@@ -11,7 +11,7 @@ from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 from omegaconf import DictConfig, OmegaConf
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import LoggerSettings
+from lightning_rerank.settings.training import LoggerSettings
 
 
 @contextmanager

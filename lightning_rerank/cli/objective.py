@@ -12,7 +12,9 @@ from msgspec.structs import replace
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import Loss, Objective, PairLoss, Propensity
-from lightning_rerank.settings import LossSettings, RunSettings, SetSettings
+from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.scorer import SetSettings
+from lightning_rerank.settings.training import LossSettings
 
 log = logging.getLogger(__name__)
 

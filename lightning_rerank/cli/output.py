@@ -9,7 +9,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import RunSettings
+from lightning_rerank.settings.run import RunSettings
 
 METRICS_FILE = "metrics.json"
 

@@ -7,7 +7,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from lightning_rerank.cli.output import METRICS_FILE, refuse_to_overwrite
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import RunSettings
+from lightning_rerank.settings.run import RunSettings
 
 _CONFIG_FILE = "config.yaml"
 _HEADING = b"# The settings of a lightning-rerank training run.\n"

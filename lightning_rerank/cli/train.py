@@ -14,7 +14,8 @@ from lightning_rerank.cli.run_folder import check_run_folder, start_afresh
 from lightning_rerank.data.splits import read_split, read_training_splits
 from lightning_rerank.data.trec import check_run_ids
 from lightning_rerank.evaluation.summary import as_table
-from lightning_rerank.settings import EvaluationSettings, RunSettings
+from lightning_rerank.settings.evaluation import EvaluationSettings
+from lightning_rerank.settings.run import RunSettings
 
 log = logging.getLogger(__name__)
 

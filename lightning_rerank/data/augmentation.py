@@ -11,7 +11,8 @@ from enum import IntEnum
 import numpy as np
 
 from lightning_rerank.data.lists import RankingList
-from lightning_rerank.settings import AugmentationSettings, Order
+from lightning_rerank.settings.base import Order
+from lightning_rerank.settings.data import AugmentationSettings
 
 
 class _Stream(IntEnum):

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from lightning_rerank.data.augmentation import Epoch
 from lightning_rerank.data.lists import RankingList
-from lightning_rerank.settings import RunSettings
+from lightning_rerank.settings.run import RunSettings
 
 VALIDATION_QUERIES_PER_BATCH = 32
 

@@ -9,7 +9,7 @@ from lightning_rerank.data.lists import Qrels, RankingList
 from lightning_rerank.data.stdlib import code_search
 from lightning_rerank.data.trec import read_qrels, with_labels
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import DataSettings
+from lightning_rerank.settings.data import DataSettings
 
 MAX_HELD_OUT = 500
 

@@ -11,7 +11,7 @@ from lightning_rerank.ranking.driver import as_run, count_requests, rerank
 from lightning_rerank.ranking.schedules import choose_schedule
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import score_lists
-from lightning_rerank.settings import EvaluationSettings
+from lightning_rerank.settings.evaluation import EvaluationSettings
 
 
 def rerank_test_set(

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import Precision
+from lightning_rerank.settings.base import Precision
 
 _DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 

@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import LoraSettings
+from lightning_rerank.settings.model import LoraSettings
 
 
 def add_lora(model: PreTrainedModel, settings: LoraSettings) -> nn.Module:

@@ -12,7 +12,8 @@ from transformers import PreTrainedTokenizerBase
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.prompt.chat import ChatFrame
-from lightning_rerank.settings import Count, Precision, ScorerSettings
+from lightning_rerank.settings.base import Count, Precision
+from lightning_rerank.settings.scorer import ScorerSettings
 
 FORMAT_VERSION = 1
 SPEC_FILE = "reranker.json"

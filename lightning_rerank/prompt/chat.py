@@ -5,7 +5,7 @@ from msgspec import Struct
 from transformers import PreTrainedTokenizerBase
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings import PromptSettings
+from lightning_rerank.settings.scorer import PromptSettings
 
 _TURN = "<<turn>>"
 

@@ -10,7 +10,7 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.template import Template
 from lightning_rerank.prompt.tokens import TextEncoder
-from lightning_rerank.settings import FirstSettings
+from lightning_rerank.settings.scorer import FirstSettings
 
 _IDENTIFIER = re.compile(r"\[([A-Z])\]")
 _FEWER_PASSAGES = "the passages in one prompt (data.list_size, schedule.window)"

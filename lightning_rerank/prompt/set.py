@@ -6,7 +6,7 @@ from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.prompt import Prompt
 from lightning_rerank.prompt.template import Template
-from lightning_rerank.settings import SetSettings
+from lightning_rerank.settings.scorer import SetSettings
 
 
 class SetLayout:

@@ -8,7 +8,7 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.chat import ChatFrame
 from lightning_rerank.prompt.prompt import Tokens
 from lightning_rerank.prompt.tokens import TextEncoder
-from lightning_rerank.settings import PromptSettings
+from lightning_rerank.settings.scorer import PromptSettings
 
 
 @dataclass(frozen=True)

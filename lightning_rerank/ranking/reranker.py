@@ -17,7 +17,8 @@ from lightning_rerank.ranking.driver import rerank
 from lightning_rerank.ranking.schedules import Schedule, choose_schedule
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import Scorer, score_lists
-from lightning_rerank.settings import Precision, ScheduleSettings, parse_settings
+from lightning_rerank.settings.base import Precision, parse_settings
+from lightning_rerank.settings.schedule import ScheduleSettings
 
 
 @dataclass(frozen=True)

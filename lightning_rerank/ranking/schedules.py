@@ -4,7 +4,8 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Protocol
 
-from lightning_rerank.settings import ScheduleSettings, ScorerSettings, SetSettings
+from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.settings.scorer import ScorerSettings, SetSettings
 
 Rounds = Generator[list[int], list[int], list[int]]
 """Yields the candidates to score, is sent them back best first, and returns the whole order."""

@@ -21,12 +21,10 @@ from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.scorers.first import FirstScorer
 from lightning_rerank.scorers.scorer import Scorer
 from lightning_rerank.scorers.set import SetScorer
-from lightning_rerank.settings import (
-    DEFAULT_PASSAGE_TOKENS,
-    ModelSettings,
-    RunSettings,
-    SetSettings,
-)
+from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
+from lightning_rerank.settings.model import ModelSettings
+from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.scorer import SetSettings
 
 
 @dataclass

@@ -21,7 +21,8 @@ from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.saving import Grading, save_model
 from lightning_rerank.ranking.schedules import choose_schedule
 from lightning_rerank.scorers.blueprint import Blueprint
-from lightning_rerank.settings import RunSettings, SetSettings
+from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.scorer import SetSettings
 from lightning_rerank.training.callbacks import KeepBest, PeriodicCheckpoint
 from lightning_rerank.training.module import RerankerModule
 from lightning_rerank.training.propensity import estimate_offline

@@ -13,7 +13,7 @@ from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import NonFiniteError
 from lightning_rerank.losses import Objective
 from lightning_rerank.scorers.scorer import Scorer, score_lists
-from lightning_rerank.settings import RunSettings
+from lightning_rerank.settings.run import RunSettings
 from lightning_rerank.training.optimizer import adamw_with_cosine_decay
 from lightning_rerank.training.propensity import observe_shuffles
 from lightning_rerank.training.targets import targets_of

@@ -7,7 +7,7 @@ from torch.nn import Parameter
 from torch.optim import AdamW
 from torch.optim.lr_scheduler import LambdaLR
 
-from lightning_rerank.settings import OptimSettings
+from lightning_rerank.settings.training import OptimSettings
 
 
 def adamw_with_cosine_decay(

@@ -9,7 +9,7 @@ from lightning_rerank.data.augmentation import draw_sublist
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.losses import Propensity
 from lightning_rerank.scorers.scorer import Scorer, score_lists
-from lightning_rerank.settings import RunSettings
+from lightning_rerank.settings.run import RunSettings
 from lightning_rerank.training.targets import padded
 
 

@@ -8,7 +8,7 @@ from lightning_rerank.data.splits import Split
 from lightning_rerank.evaluation.metrics import first_stage_run, judgements, measure
 from lightning_rerank.ranking.driver import ScoreLists, as_run, rerank
 from lightning_rerank.ranking.schedules import Schedule
-from lightning_rerank.settings import Order
+from lightning_rerank.settings.base import Order
 
 MEASURE = "nDCG@10"
 SHUFFLED = f"{MEASURE}_shuffled"

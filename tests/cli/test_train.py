@@ -10,7 +10,8 @@ from hydra import compose, initialize_config_dir
 from lightning_rerank.cli.config import read_config
 from lightning_rerank.cli.main import CONF
 from lightning_rerank.cli.objective import build_objective
-from lightning_rerank.settings import EvaluationSettings, RunSettings
+from lightning_rerank.settings.evaluation import EvaluationSettings
+from lightning_rerank.settings.run import RunSettings
 from tests import tiny
 
 ROOT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_rerank.data.augmentation import Epoch, draw_sublist, reorder
-from lightning_rerank.settings import AugmentationSettings
+from lightning_rerank.settings.data import AugmentationSettings
 from tests import tiny
 
 lengths = st.integers(2, 12)

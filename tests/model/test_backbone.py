@@ -15,7 +15,7 @@ from lightning_rerank.model.fused.frozen import FrozenLinear
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.lora import add_lora
 from lightning_rerank.prompt.prompt import Prompt
-from lightning_rerank.settings import LoraSettings
+from lightning_rerank.settings.model import LoraSettings
 from tests import tiny
 
 FP32 = Hardware.choose("cpu", "32-true")

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from lightning_rerank.ranking.driver import count_requests, rerank
 from lightning_rerank.ranking.schedules import SinglePass, SlidingWindow, choose_schedule
-from lightning_rerank.settings import ScheduleSettings
+from lightning_rerank.settings.schedule import ScheduleSettings
 from tests import tiny
 
 permutations = st.integers(0, 60).flatmap(lambda n: st.permutations(range(n)))

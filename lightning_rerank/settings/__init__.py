@@ -1,0 +1,1 @@
+"""Typed settings. `conf/` holds the defaults and says what each key does."""
