@@ -1,11 +1,24 @@
 """Ranking quality, computed by ir_measures and reported under its names."""
 
 from collections.abc import Sequence
+from itertools import compress
+from math import fsum
+from statistics import fmean
 
 import ir_measures
+import numpy as np
 
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.measures import (
+    WEIGHTED_RECALL,
+    deepest_rank,
+    parse_measure,
+    recall_terms,
+)
+
+PerQuery = dict[str, dict[str, float]]
+"""Values by measure, then by qid."""
 
 # trec_eval takes integers, and its time grows with the square of the largest.
 _TOP_GRADE = 1000
@@ -36,11 +49,19 @@ def first_stage_run(lists: Sequence[RankingList]) -> Run:
     }
 
 
-def check_measures(names: Sequence[str]) -> None:
+def check_measures(
+    names: Sequence[str],
+    *,
+    relevant_from: int = 1,
+    depths: Sequence[int] = (),
+    shares: Sequence[float] = (),
+) -> None:
     """Refuse a measure that ir_measures does not know or cannot compute, by trying it out."""
+    recall_terms(depths, shares, relevant_from)
+    run, qrels = {"query": {"a": 2.0, "b": 1.0}}, {"query": {"a": 1.0, "b": 0.0}}
     for name in names:
         try:
-            measure({"query": {"a": 2.0, "b": 1.0}}, {"query": {"a": 1, "b": 0}}, [name])
+            measure_per_query(run, qrels, [name], relevant_from=relevant_from)
         except Exception as error:  # ir_measures asserts, and each provider fails in its own way.
             raise InputError(
                 f"cannot compute the measure {name!r} ({' '.join(str(error).split())}); "
@@ -49,7 +70,23 @@ def check_measures(names: Sequence[str]) -> None:
 
 
 def measure(run: Run, qrels: Qrels, names: Sequence[str]) -> dict[str, float]:
-    """Each measure's mean over the queries in `qrels`. A query that the run lacks scores zero.
+    """Each measure's mean over the queries in `qrels`."""
+    return means(measure_per_query(run, qrels, names))
+
+
+def measure_per_query(
+    run: Run,
+    qrels: Qrels,
+    names: Sequence[str],
+    *,
+    relevant_from: int = 1,
+    depths: Sequence[int] = (),
+    shares: Sequence[float] = (),
+) -> PerQuery:
+    """Each measure for each query in `qrels`. A query that the run lacks scores zero.
+
+    Binary measures count labels of `relevant_from` and above, and their names then say so.
+    `depths` and `shares` add the recall at each depth, and the weighted recall.
 
     A query whose labels are all integers within ±1,000 keeps them. Any other query's labels are
     scaled so that the largest is 1,000, and rounded, which leaves nDCG right to about three places.
@@ -57,31 +94,51 @@ def measure(run: Run, qrels: Qrels, names: Sequence[str]) -> dict[str, float]:
     Thresholds such as `rel=2` apply to the scaled labels, so only nDCG suits such a query.
     Negative integers gain nothing, as in trec_eval.
     """
-    measures = [_parse(name) for name in names]
+    terms = recall_terms(depths, shares, relevant_from)
+    measures = [parse_measure(name, relevant_from) for name in names] + [each for _, each in terms]
     grades = {qid: _to_grades(labels) for qid, labels in qrels.items() if labels}
     if not grades:
         raise InputError("no query has labels to be scored against")
-    ranked = {qid: run[qid] for qid in grades if run.get(qid)}
-    means = ir_measures.calc_aggregate(measures, grades, ranked) if measures else {}
-    return {str(each): float(means[each]) for each in measures}
+    depth = deepest_rank(measures)
+    ranked = {qid: _top(run[qid], depth) for qid in grades if run.get(qid)}
+    values = {str(each): dict.fromkeys(grades, 0.0) for each in measures}
+    for metric in ir_measures.iter_calc(measures, grades, ranked) if measures else ():
+        values[str(metric.measure)][metric.query_id] = float(metric.value)
+    if terms:
+        recalls = [(share, values[str(recall)]) for share, recall in terms]
+        values[WEIGHTED_RECALL] = {
+            qid: sum(share * recall[qid] for share, recall in recalls) for qid in grades
+        }
+    return values
+
+
+def means(values: PerQuery) -> dict[str, float]:
+    """As in trec_eval, counts such as NumRet are summed instead."""
+    return {
+        name: (fsum if name.startswith("Num") else fmean)(by_qid.values())
+        for name, by_qid in values.items()
+    }
+
+
+def missing_queries(run: Run, qrels: Qrels) -> list[str]:
+    """The judged queries that count as zero because the run ranks nothing for them."""
+    return [qid for qid, labels in qrels.items() if labels and not run.get(qid)]
+
+
+def _top(scores: dict[str, float], depth: int | None) -> dict[str, float]:
+    """The best `depth` and their ties, which saves ir_measures from sorting a long tail."""
+    if depth is None or len(scores) <= depth:
+        return scores
+    with np.errstate(over="ignore"):  # trec_eval may see ties at single precision.
+        rounded = np.fromiter(scores.values(), np.float32, len(scores))
+    is_kept = rounded >= np.partition(rounded, -depth)[-depth]
+    return dict(compress(scores.items(), is_kept.tolist()))
 
 
 def _gains(labels: list[float]) -> list[float]:
     """Labels such as −1, −2, −3 state an order, in which nothing would gain as they stand."""
     lowest = min(labels) if max(labels) <= 0 else 0.0
     return [label - lowest for label in labels]
-
-
-def _parse(name: str) -> ir_measures.Measure:
-    parsed = ir_measures.parse_measure(name)
-    for key, parameter in parsed.SUPPORTED_PARAMS.items():
-        if parameter.required and key not in parsed.params:
-            raise InputError(f"it needs a {key}")
-    if parsed.params.get("cutoff") == 0:  # trec_eval would abort the whole process.
-        raise InputError("the cutoff must be at least 1")
-    if ir_measures.gdeval.supports(parsed):
-        raise InputError("its Perl script takes only numeric qids and grades up to 4")
-    return parsed
 
 
 def _to_grades(labels: dict[str, float]) -> dict[str, int]:
