@@ -1,5 +1,4 @@
-# A sliding window of exactly this size, from the bottom up.
+# A sliding window of exactly schedule.window candidates, from the bottom up.
+defaults: [auto, _self_]
+
 name: window
-window: 20
-step: null # null is half the window
-settle: 10 # sweep again until this many top ranks are in place

@@ -1,47 +1,40 @@
-"""Runs a schedule for many queries at once, so that their requests share forward passes."""
+"""Runs schedules for many queries at once, so that their requests share forward passes."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import islice
 
 from lightning_rerank.data.lists import RankingList, Run
-from lightning_rerank.ranking.schedules import Schedule
+from lightning_rerank.ranking.protocol import Schedule, Scored, Scoring, SubList
+from lightning_rerank.ranking.ranked import Ranked, canonical_order
+from lightning_rerank.ranking.rounds import Result, Rounds, complete, relay, together
 
 ScoreLists = Callable[[Sequence[RankingList]], list[list[float]]]
+Task = Rounds[RankingList, list[float], Result]
 
 _QUERIES_AT_ONCE = 64  # Enough to fill the passes, and few enough that their tokens stay cached.
+_LISTS_AT_ONCE = 1024  # A scorer holds the tokens of all that it is given.
 
 
-class Ranked(NamedTuple):
-    """One list's candidates, best first."""
-
-    order: list[int]
-    scores: list[float]
-    """Strictly falling: the model's if it saw the list in one prompt, else made from the rank."""
-    model_scores: dict[int, float]
-    """By input index, from the last prompt that the candidate stood in."""
+def drive(tasks: Iterable[Task[Result]], score: ScoreLists) -> list[Result]:
+    """Completes a task for each query."""
+    tasks, results = iter(tasks), []
+    while group := list(islice(tasks, _QUERIES_AT_ONCE)):
+        results += complete(together(group), partial(_score_round, score))
+    return results
 
 
 def rerank(
     lists: Sequence[RankingList], score: ScoreLists, schedule: Schedule, depth: int | None = None
 ) -> list[Ranked]:
     """Candidates past `depth` follow the others, in their input order."""
-    results = []
-    for start in range(0, len(lists), _QUERIES_AT_ONCE):
-        group = [_Query(each, schedule, depth) for each in lists[start : start + _QUERIES_AT_ONCE]]
-        while active := [query for query in group if query.request]:
-            scores = score([query.ranking.take(query.request) for query in active])
-            for query, values in zip(active, scores, strict=True):
-                query.answer(values)
-        results += [query.result() for query in group]
-    return results
+    tasks = (Query(ranking, depth).rank(schedule) for ranking in lists)
+    return [ranked for (ranked,) in drive(tasks, score)]
 
 
 def count_requests(lists: Sequence[RankingList], schedule: Schedule, depth: int) -> int:
-    """How many sub-lists `rerank` will score, for progress bars."""
-    return sum(1 for ranking in lists for _ in _dry_run(schedule, min(len(ranking), depth)))
+    """The most sub-lists that `rerank` will score."""
+    return sum(schedule.prompts(min(len(ranking), depth)) for ranking in lists)
 
 
 def as_run(lists: Sequence[RankingList], results: Sequence[Ranked]) -> Run:
@@ -54,52 +47,50 @@ def as_run(lists: Sequence[RankingList], results: Sequence[Ranked]) -> Run:
     }
 
 
-class _Query:
-    """One list on its way through a schedule. `request` is empty once it is through."""
+class Query:
+    """One list on its way through a schedule. None of its sub-lists is scored twice."""
 
-    def __init__(self, ranking: RankingList, schedule: Schedule, depth: int | None) -> None:
-        self.ranking = ranking
-        self.request: list[int] = []
-        self._rounds = schedule(min(len(ranking), depth or len(ranking)))
-        self._order: list[int] = []
-        self._scores: dict[int, float] = {}
-        self._prompts = 0
-        self._resume(None)
+    def __init__(
+        self, ranking: RankingList, depth: int | None, *, order_matters: bool = True
+    ) -> None:
+        """Unless `order_matters` to the scorer, a sub-list in another order is the same one."""
+        self._ranking = ranking
+        self._indices = canonical_order(ranking.top(depth or len(ranking)))
+        self._order_matters = order_matters
+        self._known: dict[SubList, Scored] = {}
 
-    def answer(self, scores: list[float]) -> None:
-        self._scores.update(zip(self.request, scores, strict=True))
-        self._prompts += 1
-        candidates = self.ranking.candidates
-        self._resume(sorted(self.request, key=lambda i: (-self._scores[i], candidates[i].tiebreak)))
+    def rank(self, schedule: Schedule, shuffles: Sequence[list[int]] = ()) -> Task[list[Ranked]]:
+        """A ranking for each permutation of the canonical order, or else one of the input order."""
+        orders = shuffles or [sorted(range(len(self._indices)), key=self._indices.__getitem__)]
+        return relay(together(self._rank(schedule, shown) for shown in orders), self._score)
 
-    def result(self) -> Ranked:
-        length = len(self.ranking)
-        order = [*self._order, *range(len(self._order), length)]
-        if self._prompts != 1:  # Scores from different prompts cannot be compared.
-            return Ranked(order, [float(length - rank) for rank in range(length)], self._scores)
-        scores = [self._scores[index] for index in self._order]
-        scores += [scores[-1] - 1 - rank for rank in range(length - len(scores))]
-        return Ranked(order, _strictly_falling(scores), self._scores)
+    def _rank(self, schedule: Schedule, shown: list[int]) -> Scoring[Ranked]:
+        answers: list[Scored] = []
 
-    def _resume(self, best_first: list[int] | None) -> None:
-        try:
-            self.request = self._rounds.send(best_first)  # type: ignore[arg-type]
-        except StopIteration as finished:
-            self.request, self._order = [], finished.value
+        def record(sublists: list[SubList]) -> Scoring[list[Scored]]:
+            scores = yield sublists
+            answers.extend(scores)
+            return scores
+
+        top = [self._indices[number] for number in (yield from relay(schedule(shown), record))]
+        latest = {self._indices[n]: score for answer in answers for n, score in answer.items()}
+        # Scores from different prompts cannot be compared.
+        scores = [latest[index] for index in top] if len(answers) == 1 else []
+        return Ranked.from_top(top, scores, latest, len(self._ranking))
+
+    def _score(self, sublists: list[SubList]) -> Task[list[Scored]]:
+        keys = sublists if self._order_matters else [tuple(sorted(each)) for each in sublists]
+        new = {
+            key: each for key, each in zip(keys, sublists, strict=True) if key not in self._known
+        }
+        if new:
+            shown = ([self._indices[number] for number in each] for each in new.values())
+            scores = yield list(map(self._ranking.take, shown))
+            for (key, sublist), values in zip(new.items(), scores, strict=True):
+                self._known[key] = dict(zip(sublist, values, strict=True))
+        return [self._known[key] for key in keys]
 
 
-def _dry_run(schedule: Schedule, length: int) -> Iterator[list[int]]:
-    rounds = schedule(length)
-    with suppress(StopIteration):
-        request = next(rounds)
-        while True:
-            yield request
-            request = rounds.send(request)
-
-
-def _strictly_falling(scores: list[float]) -> list[float]:
-    """TREC tools read scores as fp32, and order ties by docid."""
-    values = np.array(scores, dtype=np.float32)
-    for rank in range(1, len(values)):
-        values[rank] = min(values[rank], np.nextafter(values[rank - 1], np.float32("-inf")))
-    return values.tolist()
+def _score_round(score: ScoreLists, lists: list[RankingList]) -> list[list[float]]:
+    starts = range(0, len(lists), _LISTS_AT_ONCE)
+    return [row for start in starts for row in score(lists[start : start + _LISTS_AT_ONCE])]

@@ -1,7 +1,7 @@
 """The Python interface to a trained model."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,12 +13,11 @@ import torch
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.saving import Grading
-from lightning_rerank.ranking.driver import rerank
-from lightning_rerank.ranking.schedules import Schedule, choose_schedule
+from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import Scorer, score_lists
 from lightning_rerank.settings.base import Precision, parse_settings
-from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.settings.schedule import Aggregate, ScheduleSettings, Sort
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,9 @@ class Hit:
 class Reranker:
     """Ranks passages for queries. Threads may share one, and then take turns."""
 
-    def __init__(self, scorer: Scorer, schedule: Schedule, grading: Grading | None = None) -> None:
+    def __init__(self, scorer: Scorer, method: Method, grading: Grading | None = None) -> None:
         self.scorer = scorer
-        self.schedule = schedule
+        self.method = method
         self.grading = grading
         self._lock = Lock()
 
@@ -51,20 +50,36 @@ class Reranker:
         schedule: str = "auto",
         window: int = 20,
         step: int | None = None,
+        settle: int = 10,
+        group: int | None = None,
+        sorts: Sequence[Sort] = ("heap", "bubble"),
+        shuffles: int = 0,
+        aggregate: Aggregate = "kemeny",
+        seed: int = 0,
+        max_passages: int = 1,
         max_passage_tokens: int | None = None,
     ) -> Self:
         """Loads a run's `model` folder. The options mean what they do for `evaluate.py`."""
-        wanted = parse_settings(
-            {"name": schedule, "window": window, "step": step}, ScheduleSettings
-        )
+        options = {
+            "name": schedule,
+            "window": window,
+            "step": step,
+            "settle": settle,
+            "group": group,
+            "sorts": sorts,
+            "shuffles": shuffles,
+            "aggregate": aggregate,
+            "max_passages": max_passages,
+        }
+        settings = parse_settings(options, ScheduleSettings)
         if max_passage_tokens is not None and max_passage_tokens < 1:
             raise InputError("max_passage_tokens must be at least 1")
+        if not isinstance(seed, int) or seed < 0:
+            raise InputError(f"seed must be an integer of at least 0, not {seed!r}")
         blueprint = Blueprint.from_folder(path, max_passage_tokens)
-        return cls(
-            blueprint.for_inference(device, precision),
-            choose_schedule(wanted, blueprint.spec.scorer, blueprint.spec.list_size),
-            blueprint.spec.grading,
-        )
+        spec = blueprint.spec
+        method = Method(settings, spec.scorer, spec.list_size, seed, blueprint.layout)
+        return cls(blueprint.for_inference(device, precision), method, spec.grading)
 
     def rank(
         self,
@@ -102,7 +117,7 @@ class Reranker:
             for number, (query, texts) in enumerate(zip(queries, passages, strict=True))
         ]
         with self._lock:
-            results = rerank(lists, partial(score_lists, self.scorer), self.schedule)
+            results = self.method.rerank(lists, partial(score_lists, self.scorer))
         return [
             [
                 Hit(index, score, ranking.candidates[index].text, self._grade(model_scores[index]))

@@ -1,63 +1,30 @@
-"""Schedules decide which sub-lists to score next. They see indices, never text."""
+"""From the settings to a schedule."""
 
-from collections.abc import Generator
-from dataclasses import dataclass
-from typing import Protocol
-
-from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.ranking.pairwise import Heapsort, Pairwise
+from lightning_rerank.ranking.protocol import Schedule
+from lightning_rerank.ranking.tournament import Tournament
+from lightning_rerank.ranking.window import SinglePass, SlidingWindow
+from lightning_rerank.settings.schedule import ScheduleSettings, Sort
 from lightning_rerank.settings.scorer import ScorerSettings, SetSettings
-
-Rounds = Generator[list[int], list[int], list[int]]
-"""Yields the candidates to score, is sent them back best first, and returns the whole order."""
-
-
-class Schedule(Protocol):
-    def __call__(self, length: int) -> Rounds: ...
-
-    def width(self, length: int) -> int:
-        """The most candidates that it puts in one prompt."""
-
-
-class SinglePass:
-    def __call__(self, length: int) -> Rounds:
-        return (yield list(range(length))) if length else []
-
-    def width(self, length: int) -> int:
-        return length
-
-
-@dataclass(frozen=True)
-class SlidingWindow:
-    """Sweeps from the bottom up, and again over the rest until the top `settle` are in place.
-
-    A sweep carries its best `window - step` candidates to the top.
-    """
-
-    window: int
-    step: int
-    settle: int
-
-    def __call__(self, length: int) -> Rounds:
-        order = list(range(length))
-        for top in range(0, min(self.settle, length), self.window - self.step):
-            for start in [*range(length - self.window, top, -self.step), top]:
-                span = slice(start, start + self.window)
-                order[span] = yield order[span]
-            if length - top <= self.window:
-                break
-        return order
-
-    def width(self, length: int) -> int:
-        return min(length, self.window)
 
 
 def choose_schedule(
     settings: ScheduleSettings, scorer: ScorerSettings, trained_list_size: int | None
 ) -> Schedule:
-    if settings.name == "single" or (settings.name == "auto" and isinstance(scorer, SetSettings)):
+    lettered = not isinstance(scorer, SetSettings)
+    window, settle = settings.window, settings.settle
+    if lettered and trained_list_size and settings.name != "window":
+        window = min(window, max(trained_list_size, 2))  # It has not learned the later letters.
+    if settings.name == "tournament":
+        return Tournament(settings.group or window, settle)
+    if settings.name == "pairwise":
+        sorts: dict[Sort, Schedule] = {
+            "heap": Heapsort(settle),
+            "bubble": SlidingWindow(2, 1, settle),
+            "tournament": Tournament(2, settle),
+        }
+        return Pairwise(tuple(sorts[name] for name in settings.sorts))
+    if settings.name == "single" or (settings.name == "auto" and not lettered):
         return SinglePass()
-    window = settings.window
-    if settings.name == "auto" and trained_list_size:
-        window = min(window, trained_list_size)  # The model has not learned the later letters.
     step = settings.step if settings.step and settings.step < window else window // 2
-    return SlidingWindow(window, step, settings.settle)
+    return SlidingWindow(window, step, settle)

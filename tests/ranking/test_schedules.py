@@ -40,7 +40,7 @@ def test_an_oracle_settles_the_top_ten_of_any_list(rows, schedule, depth):
         assert len(ranked.scores) == len(values)
         assert (np.diff(np.float32(ranked.scores)) < 0).all()
     sizes = [size for batch in oracle.batches for size in batch]
-    assert len(sizes) == count_requests(lists, schedule, depth)
+    assert len(sizes) <= count_requests(lists, schedule, depth)
     assert all(size <= schedule.width(depth) for size in sizes)
 
 

@@ -1,0 +1,92 @@
+"""The Kemeny order: the one that disagrees with the given orders on the fewest pairs.
+
+`margins[i, j]` is how many more of the orders put i before j than after it.
+"""
+
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from lightning_rerank.ranking.aggregation import Orders, borda, ranks_in
+
+_MOST_EXACT = 20
+
+
+def kemeny(orders: Orders) -> list[int]:
+    """Exact up to 20 candidates, and for any tier of up to 20. Else local search from Borda."""
+    order = np.array(borda(orders), dtype=int)
+    margins = sum(np.sign(ranks - ranks[:, None]) for ranks in ranks_in(orders)[:, order])
+    result = []
+    for tier in _tiers(margins):
+        result += order[tier[_arrange(margins[np.ix_(tier, tier)])]].tolist()
+    return result
+
+
+def _tiers(margins: np.ndarray) -> list[np.ndarray]:
+    """Groups whose members each beat everyone in the later groups, which no optimum mixes."""
+    net_wins = np.sign(margins).sum(axis=1)
+    order = np.argsort(-net_wins, kind="stable")
+    above = np.arange(1, len(order))
+    # Wins and losses among the top k cancel, which leaves those against the rest.
+    cuts = above[net_wins[order].cumsum()[:-1] == above * (len(order) - above)]
+    return [np.sort(tier) for tier in np.split(order, cuts)]
+
+
+def _arrange(margins: np.ndarray) -> np.ndarray:
+    found = _local_search(margins)
+    if len(margins) > _MOST_EXACT or _agreement(margins, found) == margins.clip(min=0).sum():
+        return found
+    # Of equally good orders, the one that grew from Borda's is kept.
+    return max(found, _integer_program(margins), key=lambda order: _agreement(margins, order))
+
+
+def _agreement(margins: np.ndarray, order: np.ndarray) -> int:
+    return np.triu(margins[np.ix_(order, order)]).sum()
+
+
+def _local_search(margins: np.ndarray) -> np.ndarray:
+    """Moves one candidate at a time to its best place, until no move helps."""
+    order = np.arange(len(margins))
+    moved = True
+    while moved:
+        moved = False
+        for candidate, row in enumerate(margins):
+            # What it loses by standing before the k-th in the order, and not first of all.
+            losses = np.concatenate([[0], row[order].cumsum()])
+            place, best = np.argmax(order == candidate), losses.argmin()
+            if losses[best] < losses[place]:
+                order = np.insert(np.delete(order, place), best - (best > place), candidate)
+                moved = True
+    return order
+
+
+def _integer_program(margins: np.ndarray) -> np.ndarray:
+    """For each pair i < j, a variable that is 1 if i comes first."""
+    from scipy.optimize import milp
+
+    pairs = np.triu_indices(len(margins), 1)
+    solution = milp(
+        -margins[pairs],
+        integrality=1,
+        bounds=(0, 1),
+        constraints=(_triangles(len(margins)), 0, 1),
+        options={"mip_rel_gap": 0},
+    )
+    before = np.zeros(margins.shape)
+    before[pairs] = 2 * solution.x.round() - 1
+    return np.argsort((before.T - before).sum(axis=1))
+
+
+@cache
+def _triangles(size: int) -> Any:
+    """Rows of x_ij + x_jk − x_ik, which is 0 or 1 unless i, j and k form a cycle."""
+    from scipy.sparse import csc_array
+
+    column = {pair: number for number, pair in enumerate(combinations(range(size), 2))}
+    triples = list(combinations(range(size), 3))
+    rows = np.zeros((len(triples), len(column)))
+    for row, (i, j, k) in zip(rows, triples, strict=True):
+        row[[column[i, j], column[j, k], column[i, k]]] = 1, 1, -1
+    return csc_array(rows)
