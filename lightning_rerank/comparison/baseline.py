@@ -1,0 +1,51 @@
+"""Testing every row against one of them."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lightning_rerank.comparison.results import ORIGINAL, SHUFFLED
+from lightning_rerank.comparison.rows import Row
+from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.significance import holm, paired_test
+
+
+def choose_baseline(rows: Sequence[Row], wanted: str | None) -> Row | None:
+    """`wanted` is `none`, a folder that holds the row's runs, or `KEY=VALUE,...` from the table."""
+    if wanted == "none" or (wanted is None and len(rows) == 1):
+        return None
+    if wanted is None:
+        return rows[0]
+    matches = [row for row in rows if _has_keys(row, wanted)] or [
+        row for row in rows if _is_under(row, Path(wanted).expanduser().resolve())
+    ]
+    if len(matches) != 1:
+        labels = "".join(f"\n  {row.label}" for row in matches or rows)
+        raise InputError(f"--baseline {wanted} matches {len(matches)} rows. Name one of:{labels}")
+    return matches[0]
+
+
+def add_tests(rows: Sequence[Row], baseline: Row) -> None:
+    """All the tests of the table are one family for Holm's correction."""
+    tests = []
+    for row in rows:
+        if row is baseline or not row.has_queries_of(baseline):
+            continue
+        for system in (ORIGINAL, SHUFFLED):
+            ours, theirs = row.by_qid(system), baseline.by_qid(system)
+            if ours and ours.keys() == theirs.keys():
+                tests.append((row, system, paired_test(ours, theirs)))
+    corrected = holm([test.p_value for _, _, test in tests])
+    for (row, system, test), p_value in zip(tests, corrected, strict=True):
+        row.tests[system] = replace(test, p_value=p_value)
+
+
+def _has_keys(row: Row, wanted: str) -> bool:
+    pairs = re.split(r",\s*(?=[\w.@]+=)", wanted)  # A list has commas of its own.
+    return set(pairs) <= {f"{key}={value}" for key, value in row.keys.items()}
+
+
+def _is_under(row: Row, folder: Path) -> bool:
+    return any(result.folder.resolve().is_relative_to(folder) for result in row.results)

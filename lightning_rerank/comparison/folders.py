@@ -1,0 +1,112 @@
+"""Finding the runs under some folders, and saying why any of them is left out."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from lightning_rerank.comparison.differences import Setup
+from lightning_rerank.comparison.results import (
+    METRICS_FILE,
+    Result,
+    read_evaluation,
+    read_validation,
+    with_shuffled,
+    with_training,
+)
+from lightning_rerank.errors import InputError
+
+_EVALUATIONS = "eval"
+
+
+class Search:
+    """Reads validation results or, with `test`, the evaluations of that name.
+
+    Where there is no training run, it reads every evaluation.
+    """
+
+    def __init__(
+        self, is_training_run: Callable[[Path], bool], read_setup: Callable[[Path], Setup]
+    ) -> None:
+        self._is_training_run = is_training_run
+        self._read_setup = read_setup
+        self.results: list[Result] = []
+        self.left_out: dict[Path, str] = {}
+        self.is_validation = False
+
+    def read(self, roots: Sequence[Path], measure: str, test: str | None) -> None:
+        for root in roots:
+            if not root.is_dir():
+                raise InputError(f"{root}: no such folder")
+        seen: set[Path] = set()
+        found = [folder for root in roots for folder in self._walk(root, seen)]
+        runs = [folder for folder in found if self._is_training_run(folder)]
+        others = [folder for folder in found if folder not in runs]
+        self.is_validation = bool(runs) and test is None
+        for run in runs:
+            with self._listing_failure(run):
+                if test is None:
+                    self.results.append(read_validation(run, measure, self._read_setup(run)))
+                else:
+                    self.results.append(self._read_evaluation(_test_of(run, test), measure))
+        paired = {_shuffled_twin(folder) for folder in others}
+        read = {result.folder.resolve() for result in self.results}
+        for folder in others:
+            if folder in paired or folder.resolve() in read:
+                continue
+            with self._listing_failure(folder):
+                result = self._read_evaluation(folder, measure)
+                if self.is_validation:
+                    raise InputError(f"an evaluation, not a validation: use --test {folder.name}")
+                if test not in (None, folder.name):
+                    raise InputError(f"an evaluation that is not named {test}")
+                self.results.append(result)
+
+    def _walk(self, folder: Path, seen: set[Path]) -> Iterator[Path]:
+        if folder.resolve() in seen:
+            return
+        seen.add(folder.resolve())
+        with self._listing_failure(folder):
+            is_run = self._is_training_run(folder)
+            below = [
+                result
+                for child in sorted(folder.iterdir())
+                if child.is_dir() and not child.name.startswith(".")
+                if not (is_run and child.name == _EVALUATIONS)
+                for result in self._walk(child, seen)
+            ]
+            has_output = any((folder / name).exists() for name in (METRICS_FILE, "run.trec"))
+            is_sweep_job = "=" in folder.name and not below  # It may have failed before it wrote.
+            if is_run or has_output or is_sweep_job:
+                yield folder
+            yield from below
+
+    def _read_evaluation(self, folder: Path, measure: str) -> Result:
+        result = read_evaluation(folder, measure)
+        if (twin := _shuffled_twin(folder)).is_dir():
+            with self._listing_failure(twin):
+                result = with_shuffled(result, read_evaluation(twin, measure))
+        parent = folder.absolute().parent
+        if parent.name == _EVALUATIONS and self._is_training_run(parent.parent):
+            return with_training(result, parent.parent, self._read_setup(parent.parent))
+        return result
+
+    @contextmanager
+    def _listing_failure(self, folder: Path) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.left_out[folder] = str(error)
+
+
+def _test_of(run: Path, test: str) -> Path:
+    folder = run / _EVALUATIONS / test
+    if not folder.is_dir():
+        names = ", ".join(sorted(each.name for each in run.glob(f"{_EVALUATIONS}/*/")))
+        raise InputError(f"it has no evaluation named {test}" + (names and f", only {names}"))
+    return folder
+
+
+def _shuffled_twin(folder: Path) -> Path:
+    """`order=shuffled` goes into the name before any `data.limit`."""
+    return folder.parent / re.sub(r"(-first\d+)?$", r"-shuffled\1", folder.name, count=1)

@@ -1,0 +1,139 @@
+"""The comparison as cells: text for people, and numbers for spreadsheets."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+from msgspec import Struct
+
+from lightning_rerank.comparison.results import FIRST_STAGE, ORIGINAL, SHUFFLED
+from lightning_rerank.comparison.rows import Row
+from lightning_rerank.evaluation.significance import ALPHA, PairedTest, format_p
+from lightning_rerank.evaluation.spreadsheet import Cell
+
+SYSTEMS = {FIRST_STAGE: "first stage", ORIGINAL: "original", SHUFFLED: "shuffled"}
+_TEST_COLUMNS = ("difference", "low", "high", "p_holm", "wins", "ties", "losses")
+
+
+class Comparison(Struct, frozen=True):
+    title: str
+    rows: list[Row]
+    baseline: Row | None
+    left_out: dict[Path, str]
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self.rows[0].keys)
+
+    @property
+    def systems(self) -> list[str]:
+        return [system for system in SYSTEMS if any(row.scores(system) for row in self.rows)]
+
+    @property
+    def is_timed(self) -> bool:
+        return any(row.seconds is not None for row in self.rows)
+
+    def has_other_queries(self, row: Row) -> bool:
+        reference = self._reference
+        is_known = row.knows_its_queries and reference.knows_its_queries
+        return is_known and row is not reference and not row.has_queries_of(reference)
+
+    def header(self) -> list[str]:
+        names = [SYSTEMS[system] for system in self.systems]
+        return [*map(printable, self.keys), "runs", *names, *["training"] * self.is_timed]
+
+    def cells(self, row: Row) -> list[list[str]]:
+        """The lines of each cell. A score has its test below it."""
+        time = "" if row.seconds is None else str(timedelta(seconds=round(row.seconds)))
+        return [
+            *([printable(value)] for value in row.keys.values()),
+            [str(len(row.results))],
+            *(list(self._score_lines(row, system)) for system in self.systems),
+            *[[time]] * self.is_timed,
+        ]
+
+    def records(self) -> Iterator[list[Cell]]:
+        columns = ["runs", "queries", "baseline", "first_stage"]
+        for system in (ORIGINAL, SHUFFLED):
+            name = SYSTEMS[system]
+            columns += [name, *(f"{name}_{column}" for column in ("std", *_TEST_COLUMNS))]
+        yield [*self.keys, *columns, "training_seconds", "notes"]
+        for row in self.rows:
+            queries = len(row.by_qid(ORIGINAL)) if row.knows_its_queries else None
+            cells: list[Cell] = [*map(_as_number, row.keys.values()), len(row.results), queries]
+            cells += [int(row is self.baseline), row.mean(FIRST_STAGE)]
+            for system in (ORIGINAL, SHUFFLED):
+                cells += [row.mean(system), row.spread(system), *_numbers(row.tests.get(system))]
+            yield [*cells, row.seconds, "; ".join(self._caveats(row))]
+
+    def legend(self) -> list[str]:
+        lines = []
+        if any(len(row.results) > 1 for row in self.rows):
+            lines.append("Mean ± standard deviation over seeds.")
+        if any(row.tests for row in self.rows):
+            lines.append(
+                "Below a score: the difference from the baseline with its 95% interval, the paired "
+                f"t-test's p after Holm's correction (* if under {ALPHA}), and queries "
+                "won/tied/lost."
+            )
+        return lines
+
+    def warnings(self) -> list[str]:
+        rows_with: dict[str, list[str]] = {}
+        for row in self.rows:
+            for caveat in self._caveats(row):
+                rows_with.setdefault(caveat, []).append(row.label)
+        lines = [
+            f"{'Every row' if len(labels) == len(self.rows) else '; '.join(labels)}: {caveat}."
+            for caveat, labels in rows_with.items()
+        ]
+        lines += [f"Left out {folder}: {reason}." for folder, reason in self.left_out.items()]
+        return list(map(printable, lines))
+
+    @property
+    def _reference(self) -> Row:
+        return self.baseline or self.rows[0]
+
+    def _caveats(self, row: Row) -> Iterator[str]:
+        yield from row.caveats()
+        if self.has_other_queries(row):
+            yield f"not comparable with {self._reference.label}: other queries or labels"
+
+    def _score_lines(self, row: Row, system: str) -> Iterator[str]:
+        mean, spread = row.mean(system), row.spread(system)
+        if mean is None:
+            yield ""
+            return
+        yield f"{mean:.4f}" + (
+            "" if spread is None or system == FIRST_STAGE else f" ± {spread:.4f}"
+        )
+        if system == FIRST_STAGE:
+            return
+        if test := row.tests.get(system):
+            yield f"{test.difference:+.4f}"
+            p_value = format_p(test.p_value) + "*" * test.significant
+            yield f"p {p_value}, {test.wins}/{test.ties}/{test.losses}"
+        elif row is self.baseline:
+            yield "baseline"
+        elif self.has_other_queries(row):
+            yield "other queries"
+
+
+def printable(text: str) -> str:
+    """A prompt's line breaks and a folder name's control characters, as escapes."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _numbers(test: PairedTest | None) -> list[Cell]:
+    if test is None:
+        return [None] * len(_TEST_COLUMNS)
+    gap = test.difference
+    return [gap.mean, gap.low, gap.high, test.p_value, test.wins, test.ties, test.losses]
+
+
+def _as_number(value: str) -> Cell:
+    """So that a setting of -1 is not guarded as a formula."""
+    try:
+        return float(value) if value.startswith("-") else value
+    except ValueError:
+        return value

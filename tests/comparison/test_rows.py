@@ -1,0 +1,125 @@
+from itertools import product, takewhile
+
+import pytest
+from scipy.stats import ttest_rel
+
+from lightning_rerank.errors import InputError
+
+HIGH, HIGHER = [0.6, 0.7, 0.8, 0.5], [0.9, 0.8, 0.95, 0.85]
+
+
+def keys_of(rows):
+    return [dict(takewhile(lambda item: item[0] != "runs", row.items())) for row in rows]
+
+
+def numbers(row, *columns):
+    return [float(row[column]) for column in columns]
+
+
+def test_a_sweep_has_a_row_for_each_choice_with_the_spread_over_seeds(run, compare):
+    for loss, augmentation, seed in product(["listnet", "first_ips"], ["none", "shuffle"], [1, 2]):
+        groups = f"augmentation={augmentation}", f"loss={loss}"
+        name, shuffled = f"sweep/{','.join(groups)},seed={seed}", [seed / 10] * 4
+        run(name, *groups, keys={"seed": seed}, reranked_shuffled=shuffled)
+    rows, warnings = compare("sweep")
+    assert keys_of(rows) == [
+        {"augmentation": augmentation, "loss": loss}
+        for augmentation, loss in product(["none", "shuffle"], ["first_ips", "listnet"])
+    ]
+    columns = "runs", "first_stage", "original", "shuffled", "shuffled_std", "training_seconds"
+    assert numbers(rows[3], *columns) == pytest.approx([2, 0.25, 0.5, 0.15, 0.005**0.5, 75])
+    assert warnings == ""
+
+
+def test_a_key_overridden_beyond_its_choice_is_shown(run, compare):
+    run("a", "loss=first", keys={"loss.lm_weight": 0.5, "optim.lr": 0.1})
+    run("b", "loss=listnet", keys={"optim.lr": 0.1})
+    assert keys_of(compare(".")[0]) == [
+        {"loss": "first", "loss.lm_weight": "0.5"},
+        {"loss": "listnet", "loss.lm_weight": "0"},
+    ]
+
+
+@pytest.mark.parametrize("lost", ["the comment", "the option"])
+def test_without_known_choices_the_keys_themselves_are_shown(run, compare, lost):
+    run("a", "loss=first")
+    config = run("b", "loss=first_ips", choices=lost != "the comment") / "config.yaml"
+    config.write_text(config.read_text().replace('"first_ips"', '"elsewhere"'))
+    assert {row["loss.propensity"] for row in compare(".")[0]} == {"null", "online"}
+
+
+def test_a_section_that_is_off_is_one_difference_and_numbers_sort_as_numbers(run, compare):
+    run("a", keys={"model.lora": None, "depth": 100})
+    run("b", keys={"depth": 20})
+    assert keys_of(compare(".")[0]) == [
+        {"depth": "20", "model.lora": ""},
+        {"depth": "100", "model.lora": "null"},
+    ]
+
+
+def test_naming_and_placing_a_run_is_no_difference(run, compare):
+    run("a")
+    placed = {"name": "b", "output_dir": "b", "trainer.devices": 2, "checkpoint_every": 5}
+    run("b", "logger=wandb", keys=placed | {"loss.lm_weight": 1})
+    rows, warnings = compare(".", "a")
+    assert (keys_of(rows), rows[0]["runs"]) == ([{}], "2")
+    assert "a seed was run more than once" in warnings
+
+
+def test_every_test_in_the_table_is_corrected_together(run, compare):
+    run("a", keys={"depth": 1}, scores=HIGH)
+    run("b", keys={"depth": 2}, scores=HIGHER, reranked_shuffled=HIGH)
+    run("c", keys={"depth": 3}, scores=HIGH)
+    (baseline, better, same), _ = compare(".")
+    expected = ttest_rel(HIGHER, HIGH)
+    columns = (f"original_{name}" for name in ("p_holm", "low", "high", "wins", "losses"))
+    assert numbers(better, *columns) == pytest.approx(
+        [4 * expected.pvalue, *expected.confidence_interval(), 4, 0]
+    )
+    assert numbers(same, "shuffled_p_holm", "shuffled_ties") == [1, 4]
+    assert (baseline["baseline"], baseline["original_p_holm"]) == ("1", "")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "flags"),
+    [("depth=2", "01"), ("optim.betas=[0.5,0.9], depth=2", "01"), ("./b/", "01"), ("none", "00")],
+)
+def test_choosing_the_baseline(run, compare, wanted, flags):
+    run("a", keys={"depth": 1})
+    run("b", keys={"depth": 2, "optim.betas": [0.5, 0.9]})
+    assert "".join(row["baseline"] for row in compare(".", "--baseline", wanted)[0]) == flags
+
+
+@pytest.mark.parametrize(("wanted", "count"), [("depth=3", 0), (".", 2)])
+def test_a_baseline_that_is_not_one_row_lists_the_rows(run, compare, wanted, count):
+    run("a", keys={"depth": 1})
+    run("b", keys={"depth": 2})
+    with pytest.raises(InputError, match=f"matches {count} rows.*\n  depth=1\n  depth=2"):
+        compare(".", "--baseline", wanted)
+
+
+@pytest.mark.parametrize("other", [{"qids": "wxyz"}, {"first_stage": HIGH}])
+def test_other_queries_are_not_paired_even_under_the_same_qids(run, compare, other):
+    run("a", keys={"depth": 1})
+    run("b", keys={"depth": 2}, **other)
+    rows, warnings = compare(".")
+    assert rows[1]["original_p_holm"] == ""
+    assert "depth=2: not comparable with depth=1" in warnings
+
+
+def test_queries_held_out_by_seed_are_pooled_with_a_warning(run, compare):
+    for (depth, scores), (seed, qids) in product(
+        [(1, HIGH), (2, HIGHER)], enumerate(["abcd", "cdef"])
+    ):
+        run(f"{depth}-{seed}", keys={"depth": depth, "seed": seed}, scores=scores, qids=qids)
+    rows, warnings = compare(".")
+    assert rows[1]["original_wins"] == "6"
+    assert "Every row: its runs were scored on different queries" in warnings
+
+
+def test_a_run_without_values_by_query_is_shown_but_not_tested(run, compare):
+    run("a", keys={"depth": 1})
+    (run("b", keys={"depth": 2}) / "per_query.json").unlink()
+    rows, warnings = compare(".")
+    assert (rows[1]["original"], rows[1]["original_p_holm"]) == ("0.5", "")
+    assert "depth=2: a run has no per_query.json" in warnings
