@@ -39,12 +39,17 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Keys:
 
 def differing_keys(setups: Sequence[Setup]) -> list[Keys]:
     """Each setup's value for what differs. A choice stands in for the keys that it sets."""
-    if not all(setup.choices for setup in setups):
+    if not all(setup.implied for setup in setups):
         setups = [Setup(setup.keys) for setup in setups]
     groups = list(_differing([setup.choices for setup in setups]))
+    # An override also counts where it makes two choices agree.
+    differing = {
+        *_differing([setup.keys for setup in setups]),
+        *_differing([setup.implied for setup in setups]),
+    }
     overridden = [
         key
-        for key in _differing([setup.keys for setup in setups])
+        for key in sorted(differing)
         if any(setup.keys.get(key) != setup.implied.get(key) for setup in setups)
     ]
     return [

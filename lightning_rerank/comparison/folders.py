@@ -62,22 +62,23 @@ class Search:
                     raise InputError(f"an evaluation that is not named {test}")
                 self.results.append(result)
 
-    def _walk(self, folder: Path, seen: set[Path]) -> Iterator[Path]:
+    def _walk(self, folder: Path, seen: set[Path], in_run: bool = False) -> Iterator[Path]:
         if folder.resolve() in seen:
             return
         seen.add(folder.resolve())
         with self._listing_failure(folder):
             is_run = self._is_training_run(folder)
             below = [
-                result
+                found
                 for child in sorted(folder.iterdir())
                 if child.is_dir() and not child.name.startswith(".")
                 if not (is_run and child.name == _EVALUATIONS)
-                for result in self._walk(child, seen)
+                for found in self._walk(child, seen, in_run or is_run)
             ]
             has_output = any((folder / name).exists() for name in (METRICS_FILE, "run.trec"))
-            is_sweep_job = "=" in folder.name and not below  # It may have failed before it wrote.
-            if is_run or has_output or is_sweep_job:
+            # A sweep's job may fail before it writes anything.
+            is_empty_job = "=" in folder.name and not below and not in_run
+            if is_run or has_output or is_empty_job:
                 yield folder
             yield from below
 

@@ -22,7 +22,7 @@ def test_a_real_run_is_read_without_torch(trained):
 
 
 def test_what_is_left_out_is_listed(run, evaluation, compare):
-    run("good")
+    (run("good") / "checkpoints" / "step=10").mkdir(parents=True)
     (run("running") / "metrics.json").unlink()
     (run("cut") / "metrics.json").write_text('{"reranked": ')
     config = run("edited") / "config.yaml"

@@ -31,12 +31,22 @@ def test_a_sweep_has_a_row_for_each_choice_with_the_spread_over_seeds(run, compa
     assert warnings == ""
 
 
-def test_a_key_overridden_beyond_its_choice_is_shown(run, compare):
-    run("a", "loss=first", keys={"loss.lm_weight": 0.5, "optim.lr": 0.1})
+@pytest.mark.parametrize("weight", [0.5, 0])
+def test_a_key_overridden_beyond_its_choice_is_shown(run, compare, weight):
+    run("a", "loss=first", keys={"loss.lm_weight": weight, "optim.lr": 0.1})
     run("b", "loss=listnet", keys={"optim.lr": 0.1})
     assert keys_of(compare(".")[0]) == [
-        {"loss": "first", "loss.lm_weight": "0.5"},
+        {"loss": "first", "loss.lm_weight": str(weight)},
         {"loss": "listnet", "loss.lm_weight": "0"},
+    ]
+
+
+def test_an_experiment_and_an_added_loss_are_choices_too(run, compare):
+    run("a", "experiment=quickstart", "+loss@loss.plus.extra=pairwise")
+    run("b")
+    assert keys_of(compare(".")[0]) == [
+        {"experiment": "null", "loss@loss.plus.extra": ""},
+        {"experiment": "quickstart", "loss@loss.plus.extra": "pairwise"},
     ]
 
 
