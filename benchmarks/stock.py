@@ -20,6 +20,9 @@ from lightning_rerank.ranking.schedules import SlidingWindow
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.training.targets import targets_of
 
+# cuDNN's attention builds a plan for each new length, which takes longer than the pass itself.
+torch.backends.cuda.enable_cudnn_sdp(False)
+
 
 def train(job: Job, clock: Clock, peer: bool = False, padded: bool = False) -> None:
     """Best stock, or with `peer` what rank_llm's trainer does: all logits, and checkpointing.

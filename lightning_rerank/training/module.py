@@ -85,7 +85,8 @@ class RerankerModule(LightningModule):
         norm = torch.nn.utils.clip_grad_norm_(self._trainable(), limit)
         if self.backbone.hardware.dtype != torch.float16:  # Its scaler skips such steps by design.
             self._require_finite(norm, "gradient")
-        self.log("train/grad_norm", norm)
+        if norm.isfinite():
+            self.log("train/grad_norm", norm)
 
     def _require_finite(self, value: Tensor, name: str) -> None:
         if not value.isfinite():

@@ -1,17 +1,20 @@
 """Attention for blocks that share a prefix, in time and memory linear in their number.
 
-Blocks of about one length are gathered into a batch, each with its prefix's keys before its own.
+Where flash attention cannot serve, blocks of about one length are gathered into a batch, each with
+its prefix's keys before its own.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
+from lightning_rerank.model.attention.flash import FlashAttention, has_flash
 from lightning_rerank.model.attention.tiled import prefers_products
 from lightning_rerank.prompt.batch import Batch, Segment
 
@@ -44,26 +47,14 @@ class BlockAttention:
     """Takes [heads, tokens, width], and returns [tokens, heads, width]."""
 
     def __init__(self, batch: Batch, device: torch.device) -> None:
-        by_length = defaultdict(list)
-        for segment in batch.segments:
-            by_length[_round_up(len(segment.own), _BLOCK_MULTIPLE)].append(segment)
-
-        groups = [_gather(segments, length) for length, segments in by_length.items()]
-        # Where each token's result lies among the groups' results. Filler takes the first.
-        places = torch.zeros(batch.tokens.numel(), dtype=torch.long)
-        start = 0
-        for length, segments in by_length.items():
-            for own, _ in segments:
-                places[own.start : own.stop] = torch.arange(start, start + len(own))
-                start += length
-        self._groups = [group.to(device) for group in groups]
-        self._places = places.to(device)
+        self._batch = batch
+        self._device = device
         self._linked = [_gather_readouts(blocks).to(device) for blocks in batch.linked]
 
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float, is_last: bool
     ) -> Tensor:
-        if not torch.is_grad_enabled():
+        if has_flash(query) or not torch.is_grad_enabled():
             return self._run(query, key, value, scale, dropout)
         # The gathered keys and the weights take more memory than all else in a layer.
         return checkpoint(self._run, query, key, value, scale, dropout, use_reentrant=False)
@@ -71,13 +62,39 @@ class BlockAttention:
     def _run(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float
     ) -> Tensor:
-        query, key, value = (each.transpose(0, 1).contiguous() for each in (query, key, value))
-        results = [_attend(query, key, value, group, scale, dropout) for group in self._groups]
-        output = torch.cat(results).index_select(0, self._places)
+        kernel = self._flash if has_flash(query) else self._in_groups
+        output = kernel(query, key, value, scale, dropout)
         for group in self._linked:
             readouts = _attend_linked(query, key, value, group, scale, dropout)
-            output.index_copy_(0, group.queries[:, 0], readouts)
+            output = output.index_copy(0, group.queries[:, 0], readouts.to(output.dtype))
         return output
+
+    def _in_groups(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float
+    ) -> Tensor:
+        query, key, value = (each.transpose(0, 1).contiguous() for each in (query, key, value))
+        groups, places = self._groups
+        results = [_attend(query, key, value, group, scale, dropout) for group in groups]
+        return torch.cat(results).index_select(0, places)
+
+    @cached_property
+    def _flash(self) -> FlashAttention:
+        return FlashAttention(self._batch, self._device)
+
+    @cached_property
+    def _groups(self) -> tuple[list[_Group], Tensor]:
+        """The groups, and where each token's result lies among theirs. Filler takes the first."""
+        by_length = defaultdict(list)
+        for segment in self._batch.segments:
+            by_length[_round_up(len(segment.own), _BLOCK_MULTIPLE)].append(segment)
+        places = torch.zeros(self._batch.tokens.numel(), dtype=torch.long)
+        start = 0
+        for length, segments in by_length.items():
+            for own, _ in segments:
+                places[own.start : own.stop] = torch.arange(start, start + len(own))
+                start += length
+        groups = [_gather(segments, length) for length, segments in by_length.items()]
+        return [group.to(self._device) for group in groups], places.to(self._device)
 
 
 def _attend(
@@ -111,6 +128,7 @@ def _attend_linked(
     query: Tensor, key: Tensor, value: Tensor, group: _Group, scale: float, dropout: float
 ) -> Tensor:
     """One softmax over each readout's own context and all the readouts of its list."""
+    query, key, value = (each.transpose(0, 1) for each in (query, key, value))
     readouts = group.queries[:, 0]
     queries = query[readouts].unflatten(1, (key.shape[1], -1)) * scale
     own = torch.einsum("nghd,nkgd->nghk", queries, _take(key, group.keys))

@@ -4,9 +4,9 @@ from functools import cached_property, partial
 
 import torch
 from torch import Tensor
-from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
+from lightning_rerank.model.attention.flash import FlashAttention, has_flash
 from lightning_rerank.model.attention.tiled import Tile, TiledAttention, prefers_products, tiles_of
 from lightning_rerank.prompt.batch import Batch
 
@@ -17,6 +17,7 @@ class SequenceAttention:
     def __init__(self, batch: Batch, device: torch.device) -> None:
         self._sequences = [segment.own for segment in batch.segments]
         self._rows = batch.rows.tolist()
+        self._batch = batch
         self._device = device
 
     def __call__(
@@ -25,8 +26,8 @@ class SequenceAttention:
         if prefers_products(query) and not dropout:
             tiles = self._read_tiles if is_last else self._tiles
             return TiledAttention.apply(query, key, value, scale, tiles)
-        if _has_flash(query) and not dropout:
-            return self._flash(query, key, value, scale)
+        if has_flash(query):
+            return self._flash(query, key, value, scale, dropout)
         return self._one_by_one(query, key, value, scale, dropout)
 
     @cached_property
@@ -40,26 +41,8 @@ class SequenceAttention:
         ]
 
     @cached_property
-    def _bounds(self) -> Tensor:
-        stops = [sequence.stop for sequence in self._sequences]
-        return torch.tensor([0, *stops], dtype=torch.int32, device=self._device)
-
-    def _flash(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        # Older releases of varlen_attn do not take grouped heads.
-        group = len(query) // len(key)
-        key, value = (each.transpose(0, 1).repeat_interleave(group, 1) for each in (key, value))
-        longest = max(map(len, self._sequences))
-        return varlen_attn(  # type: ignore[return-value]
-            query.transpose(0, 1).contiguous(),
-            key,
-            value,
-            self._bounds,
-            self._bounds,
-            longest,
-            longest,
-            scale=scale,
-            window_size=(-1, 0),
-        )
+    def _flash(self) -> FlashAttention:
+        return FlashAttention(self._batch, self._device)
 
     def _one_by_one(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float
@@ -78,13 +61,3 @@ class SequenceAttention:
             enable_gqa=len(query) != len(key),
         )
         return torch.cat([attend(*piece)[0].transpose(0, 1) for piece in pieces])
-
-
-def _has_flash(query: Tensor) -> bool:
-    return (
-        query.is_cuda
-        and query.dtype != torch.float32
-        and query.shape[-1] in (64, 128)
-        and torch.backends.cuda.is_flash_attention_available()
-        and torch.cuda.get_device_capability(query.device) >= (8, 0)
-    )
