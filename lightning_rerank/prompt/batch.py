@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -66,7 +67,8 @@ def pack(prompts: Sequence[Prompt]) -> Batch:
     row.round_up(_ROW_MULTIPLE * (2 if len(row.tokens) > _LONG_ROW else 1))
     if prompts[-1].blocks:
         row.segments[-1] = blocks[-1]  # The filler is no part of a block, whose end is read.
-    tokens, lengths, positions = torch.tensor([[row.tokens], [row.lengths], [row.positions]])
+    columns = np.array([[row.tokens], [row.lengths], [row.positions]])  # Faster than torch's.
+    tokens, lengths, positions = torch.from_numpy(columns)
     return Batch(tokens, lengths, torch.tensor(rows), positions, row.segments, linked)
 
 

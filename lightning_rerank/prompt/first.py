@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from string import ascii_uppercase as LETTERS
 
-from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.template import Template
@@ -24,7 +24,7 @@ class FirstLayout:
         self._answer_start, self.readout = _letter_tokens(self._encoder)
 
     def encode(self, ranking: RankingList, *, with_answer: bool = False) -> Prompt:
-        passages = [self._passage(candidate) for candidate in ranking.candidates]
+        passages = self._passages(ranking)
         prompt = self._assemble(ranking, passages, _answer_order(ranking) if with_answer else [])
         self._require_fit(ranking, prompt)
         return prompt
@@ -37,13 +37,13 @@ class FirstLayout:
             worst_case = self._assemble(ranking, [longest_possible] * size, answer)
             # Most lists fit whatever their passages hold, and need not be tokenized here.
             if not self.template.fits(worst_case.length):
-                passages = sorted(map(self._passage, ranking.candidates), key=len, reverse=True)
+                passages = sorted(self._passages(ranking), key=len, reverse=True)
                 self._require_fit(ranking, self._assemble(ranking, passages[:size], answer))
 
-    def _passage(self, candidate: Candidate) -> Tokens:
+    def _passages(self, ranking: RankingList) -> list[Tokens]:
         space = " " if self._letter_first else ""
-        limit = self.template.max_passage_tokens
-        return self._encoder.text(_escape(candidate.passage), space, limit)
+        passages = [_escape(candidate.passage) for candidate in ranking.candidates]
+        return self._encoder.texts(passages, space, self.template.max_passage_tokens)
 
     def _assemble(
         self, ranking: RankingList, passages: Sequence[Tokens], answer: Sequence[int]

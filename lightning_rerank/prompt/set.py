@@ -23,10 +23,8 @@ class SetLayout:
     def encode(self, ranking: RankingList, *, with_answer: bool = False) -> Prompt:
         header, footer = self.template.surround(ranking, len(ranking))
         limit = self.template.max_passage_tokens
-        blocks = [
-            self.template.encoder.text(candidate.passage, " ", limit) + footer
-            for candidate in ranking.candidates
-        ]
+        passages = [candidate.passage for candidate in ranking.candidates]
+        blocks = [tokens + footer for tokens in self.template.encoder.texts(passages, " ", limit)]
         prompt = Prompt(len(ranking), header, blocks=blocks, linked=self._linked)
         self.template.require_fit(ranking, prompt.reach, lower="data.max_passage_tokens")
         return prompt

@@ -1,7 +1,8 @@
 """Text to tokens, piece by piece: a passage is tokenized once, and never read as markup."""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from transformers import PreTrainedTokenizerBase
@@ -16,42 +17,60 @@ _LONGEST_TOKEN = 64  # Characters. Bounds the work on a huge passage, most of wh
 class TextEncoder:
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
-        self._newline = self._encode("\n", plain=False)
+        self._newline = self._markup("\n", opening=True)
         self.markup = lru_cache(_CACHED_TEXTS)(self._markup)
-        self.text = lru_cache(_CACHED_TEXTS)(self._text)
+        self._cached: dict[tuple[str, int | None], dict[str, Tokens]] = defaultdict(dict)
 
     def fill(self, template: str, fields: Mapping[str, str], *, opening: bool = False) -> Tokens:
         """The tokens of a template, whose `{fields}` take users' text."""
         first, *rest = _FIELD.split(template)
-        tokens = self._encode(first, plain=False) if opening else self.markup(first)
+        tokens = self.markup(first, opening)
         for space, name, literal in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             tokens += self.text(fields[name], space)
             tokens += self.markup(literal)
         return tokens
 
-    def _markup(self, text: str) -> Tokens:
+    def text(self, text: str, space: str = "", limit: int | None = None) -> Tokens:
+        return self.texts([text], space, limit)[0]
+
+    def texts(
+        self, texts: Sequence[str], space: str = "", limit: int | None = None
+    ) -> list[Tokens]:
+        """Users' texts, each on one line and cut to `limit` tokens."""
+        cached = self._cached[space, limit]
+        if len(cached) > _CACHED_TEXTS:
+            cached.clear()
+        if new := [text for text in dict.fromkeys(texts) if text not in cached]:
+            encoded = self._continue([space + _one_line(text, limit) for text in new], plain=True)
+            cached.update(zip(new, (tokens[:limit] for tokens in encoded), strict=True))
+        return [cached[text] for text in texts]
+
+    def _markup(self, text: str, opening: bool = False) -> Tokens:
         """Our own text, in which special tokens count as such."""
-        return self._continue(text, plain=False)
+        return (self._encode if opening else self._continue)([text], plain=False)[0]
 
-    def _text(self, text: str, space: str = "", limit: int | None = None) -> Tokens:
-        """Users' text, on one line and cut to `limit` tokens."""
-        if limit is None:
-            line = " ".join(text.split())
-        else:
-            line = " ".join(text.split(maxsplit=limit)[:limit])[: limit * _LONGEST_TOKEN]
-        line = line.encode(errors="replace").decode()
-        return self._continue(space + line, plain=True)[:limit]
-
-    def _continue(self, text: str, *, plain: bool) -> Tokens:
+    def _continue(self, texts: list[str], *, plain: bool) -> list[Tokens]:
         """Tokenizes after a newline: SentencePiece puts a space before the start of a text."""
-        tokens = self._encode("\n" + text, plain=plain)
-        if tokens[: len(self._newline)] == self._newline:
-            return tokens[len(self._newline) :]
-        return self._encode(text, plain=plain)
+        skip = len(self._newline)
+        encoded = self._encode(["\n" + text for text in texts], plain=plain)
+        return [
+            tokens[skip:]
+            if tokens[:skip] == self._newline
+            else self._encode([text], plain=plain)[0]
+            for text, tokens in zip(texts, encoded, strict=True)
+        ]
 
-    def _encode(self, text: str, *, plain: bool) -> Tokens:
-        return tuple(
-            self.tokenizer.encode(
-                text, add_special_tokens=False, split_special_tokens=plain, verbose=False
-            )
+    def _encode(self, texts: list[str], *, plain: bool) -> list[Tokens]:
+        """One call, which the tokenizer spreads over the cores."""
+        encoded = self.tokenizer(
+            texts, add_special_tokens=False, split_special_tokens=plain, verbose=False
         )
+        return [tuple(tokens) for tokens in encoded.input_ids]
+
+
+def _one_line(text: str, limit: int | None) -> str:
+    if limit is None:
+        line = " ".join(text.split())
+    else:
+        line = " ".join(text.split(maxsplit=limit)[:limit])[: limit * _LONGEST_TOKEN]
+    return line.encode(errors="replace").decode()
