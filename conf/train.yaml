@@ -44,7 +44,7 @@ model:
   neftune_alpha: 0.0 # noise on the embeddings in training; the FIRST paper uses 5
   activation_checkpointing: false # true takes the least memory, for about a third more time
   fast: true # false runs padded batches through the model's own attention
-  tokens_per_pass: null # trades memory for speed; null is 1024 on a CPU, 8192 on a GPU
+  tokens_per_pass: null # trades memory for speed; null is 1024 on a CPU, and what fits on CUDA
 
 loss:
   lm_weight: 0.0 # the cross-entropy of the written answer

@@ -15,6 +15,7 @@ from lightning_rerank.model.attention.packed import (
     packed_reach,
     shorten_last_layer,
 )
+from lightning_rerank.model.budget import default_tokens_per_pass
 from lightning_rerank.model.checkpointing import checkpoint_layer
 from lightning_rerank.model.fused.linear import fuse_lora
 from lightning_rerank.model.fused.merging import frozen_linears
@@ -25,8 +26,6 @@ from lightning_rerank.model.neftune import adding_noise
 from lightning_rerank.model.readout import reading
 from lightning_rerank.prompt.batch import pack, pad
 from lightning_rerank.prompt.prompt import Prompt
-
-_TOKENS_PER_PASS = {"cpu": 1024, "gpu": 8192}
 
 
 class Backbone(nn.Module):
@@ -43,8 +42,9 @@ class Backbone(nn.Module):
         super().__init__()
         self.model = model.to(hardware.device)
         self.hardware = hardware
-        kind = "cpu" if hardware.device.type == "cpu" else "gpu"
-        self.tokens_per_pass = tokens_per_pass or _TOKENS_PER_PASS[kind]
+        self.tokens_per_pass = tokens_per_pass or default_tokens_per_pass(
+            model, hardware, checkpointing=checkpointing
+        )
         self.neftune_alpha = neftune_alpha
         self._own_attention = model.config._attn_implementation
         self._packed_reach = packed_reach(model.config) if fast else 0
