@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-Orders = Sequence[Sequence[int]]
+Orders = Sequence[Sequence[int]] | np.ndarray
 
 _RRF_OFFSET = 60
 

@@ -17,7 +17,10 @@ _MOST_EXACT = 20
 def kemeny(orders: Orders) -> list[int]:
     """Exact up to 20 candidates, and for any tier of up to 20. Else local search from Borda."""
     order = np.array(borda(orders), dtype=int)
-    margins = sum(np.sign(ranks - ranks[:, None]) for ranks in ranks_in(orders)[:, order])
+    before = np.zeros((len(order), len(order)), dtype=np.int32)
+    for ranks in ranks_in(orders)[:, order]:
+        before += ranks[:, None] < ranks
+    margins = before - before.T
     result = []
     for tier in _tiers(margins):
         result += order[tier[_arrange(margins[np.ix_(tier, tier)])]].tolist()
@@ -67,15 +70,19 @@ def _integer_program(margins: np.ndarray) -> np.ndarray:
     from scipy.optimize import milp
 
     pairs = np.triu_indices(len(margins), 1)
-    solution = milp(
-        -margins[pairs],
-        integrality=1,
-        bounds=(0, 1),
-        constraints=(_triangles(len(margins)), 0, 1),
-        options={"mip_rel_gap": 0},
-    )
+    # Without integrality it takes an eighth of the time, and the optimum is nearly always whole.
+    for integrality in (0, 1):
+        first = milp(
+            -margins[pairs],
+            integrality=integrality,
+            bounds=(0, 1),
+            constraints=(_triangles(len(margins)), 0, 1),
+            options={"mip_rel_gap": 0, "presolve": False},
+        ).x
+        if np.allclose(first, first.round()):
+            break
     before = np.zeros(margins.shape)
-    before[pairs] = 2 * solution.x.round() - 1
+    before[pairs] = 2 * first.round() - 1
     return np.argsort((before.T - before).sum(axis=1))
 
 
