@@ -47,7 +47,7 @@ class Method:
         if settings.max_passages > 1:
             if layout is None:
                 raise InputError("schedule.max_passages needs a model, to split on its tokens")
-            self._splitter = Splitter(layout.template, settings.max_passages)
+            self._splitter = Splitter(layout, settings.max_passages)
 
     @property
     def order_free(self) -> bool:

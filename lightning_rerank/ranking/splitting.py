@@ -7,28 +7,27 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.lists import Candidate
+from lightning_rerank.data.lists import Candidate, RankingList
 
 if TYPE_CHECKING:
-    from lightning_rerank.prompt.template import Template
+    from lightning_rerank.prompt.layout import Layout
 
 _CACHED_DOCUMENTS = 2**13
 _LONGEST_TOKEN = 64  # Characters.
-_ESCAPED = str.maketrans("[]", "()")
 
 
 class Splitter:
-    """Cuts between words where it can. Text past the last of `max_passages` is never tokenized."""
+    """Cuts between words where it can, and reads little past the last of `max_passages`."""
 
-    def __init__(self, template: "Template", max_passages: int) -> None:
-        self._encoder = template.encoder
-        self._limit = template.max_passage_tokens
+    def __init__(self, layout: "Layout", max_passages: int) -> None:
+        self._layout = layout
+        self._limit = layout.template.max_passage_tokens
         self._max_passages = max_passages
         self._split = lru_cache(_CACHED_DOCUMENTS)(self._split_text)
 
     def __call__(self, document: Candidate) -> list[Candidate]:
-        title = self._start(document.title, self._limit + 1)
-        parts = self._split(title, self._start(document.text, self._limit * self._max_passages + 1))
+        title = _start(document.title, self._limit)
+        parts = self._split(title, _start(document.text, self._limit * self._max_passages))
         if not parts:
             return [document]
         # Documents may share a passage, and their own tiebreak then decides.
@@ -37,40 +36,46 @@ class Splitter:
 
     def _split_text(self, title: str, text: str) -> list[tuple[str, str]]:
         """Each part's title and text, or nothing if there is no need to split."""
-        if not text or self._fits(title, text, self._limit):
+        if not text or self._has_room(title, text):
             return []
-        title = self._longest_fit("", title, self._limit // 2) if title else ""
+        title = _cut(title, self._reach(title, self._limit // 2))
         return [(title, part) for part in islice(self._parts(title, text), self._max_passages)]
 
     def _parts(self, title: str, text: str) -> Iterator[str]:
         while text:
-            part = self._longest_fit(title, text, self._limit) or text[0]
+            part = self._first_part(title, text[: self._limit * _LONGEST_TOKEN]) or text[0]
             yield part
             text = text[len(part) :].lstrip()
 
-    def _longest_fit(self, title: str, text: str, limit: int) -> str:
-        """Guesses from the tokens that would be kept, and backs off until the guess holds."""
+    def _first_part(self, title: str, text: str) -> str:
+        """Guesses from the plain tokens, and backs off until the layout agrees."""
         passage = Candidate("", text, title).passage
-        kept = self._encoder.tokenizer.decode(self._encoder.text(passage, " ", limit))
-        end = len(str(kept).strip()) - (len(passage) - len(text))
-        while end > 0:
-            if end < len(text) and (space := text.rfind(" ", end // 2, end + 1)) > 0:
-                end = space
-            if self._fits(title, text[:end], limit):
-                return text[:end]
-            end = min(end, len(text)) - 1
-        return ""
+        part = _cut(text, self._reach(passage, self._limit - 1) - (len(passage) - len(text)))
+        while part and not self._has_room(title, part):
+            part = _cut(part, len(part) * 31 // 32)
+        return part
 
-    def _fits(self, title: str, text: str, limit: int) -> bool:
-        """A layout may put a space before a passage, and turn its brackets into parentheses."""
-        passage = Candidate("", text, title).passage
-        return all(
-            len(self._encoder.text(spelling, space, limit + 1)) <= limit
-            for spelling in {passage, passage.translate(_ESCAPED)}
-            for space in (" ", "")
+    def _reach(self, text: str, tokens: int) -> int:
+        """About how many characters the first tokens hold."""
+        encoder = self._layout.template.encoder
+        return len(str(encoder.tokenizer.decode(list(encoder.text(text, " ", tokens)))).strip())
+
+    def _has_room(self, title: str, text: str) -> bool:
+        """Layouts spell a passage in their own ways. One that reads a further word cut nothing."""
+        as_is, longer = (
+            self._layout.encode(RankingList("", "", (Candidate("", each, title),), origin="A part"))
+            for each in (text, f"{text} a")
         )
+        return as_is != longer
 
-    @staticmethod
-    def _start(text: str, tokens: int) -> str:
-        """On one line, and cut to what that many tokens could hold."""
-        return " ".join(text.split(maxsplit=tokens)[:tokens])[: tokens * _LONGEST_TOKEN]
+
+def _start(text: str, tokens: int) -> str:
+    """On one line, and cut to what that many tokens could hold."""
+    return " ".join(text.split(maxsplit=tokens)[:tokens])[: tokens * _LONGEST_TOKEN]
+
+
+def _cut(text: str, length: int) -> str:
+    """At most `length` characters, up to a space unless that would lose over half of them."""
+    length = max(length, 0)
+    space = text.rfind(" ", length // 2, length + 1) if length < len(text) else -1
+    return text[: space if space > 0 else length]

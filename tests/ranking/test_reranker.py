@@ -12,9 +12,13 @@ from tests import tiny
 
 
 @pytest.fixture(scope="module", params=["first", "set"])
-def reranker(request, train, tmp_path_factory):
-    folder = train(tmp_path_factory.mktemp("run"), f"scorer={request.param}")
-    return Reranker.from_pretrained(folder / "model")
+def folder(request, train, tmp_path_factory):
+    return train(tmp_path_factory.mktemp("run"), f"scorer={request.param}") / "model"
+
+
+@pytest.fixture(scope="module")
+def reranker(folder):
+    return Reranker.from_pretrained(folder)
 
 
 def passages(count, seed=0):
@@ -60,6 +64,41 @@ def test_top_k_cuts_and_an_instruction_counts(reranker):
 def test_bad_arguments_are_named(reranker, queries, texts, message):
     with pytest.raises(InputError, match=message):
         reranker.rank_many(queries, texts)
+
+
+@pytest.mark.parametrize("schedule", ["auto", "window", "single", "tournament", "pairwise"])
+def test_with_shuffles_every_schedule_ignores_the_input_order(folder, schedule):
+    reranker = Reranker.from_pretrained(folder, schedule=schedule, window=4, settle=3, shuffles=2)
+    texts = passages(7)
+    forward, backward = (reranker.rank("gold", each) for each in (texts, texts[::-1]))
+    assert [hit.text for hit in forward] == [hit.text for hit in backward]
+    assert [hit.index for hit in forward] == [6 - hit.index for hit in backward]
+
+
+def test_a_long_document_scores_as_its_best_passage(folder):
+    reranker = Reranker.from_pretrained(folder, max_passages=3, max_passage_tokens=4)
+    parts = ["river stone cloud", "maple tiger piano", "lemon gold"]
+    document = " ".join(parts)
+    (hit,) = reranker.rank("gold", [document])
+    assert (hit.index, hit.text) == (0, document)
+    assert hit.score == pytest.approx(reranker.rank("gold", parts)[0].score, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"schedule": "ladder"}, "Invalid enum value 'ladder'"),
+        ({"aggregate": "vote"}, "aggregate: Invalid enum value 'vote'"),
+        ({"shuffles": -1}, "shuffles: Expected `int` >= 0"),
+        ({"group": 1}, "group: Expected `int` >= 2"),
+        ({"sorts": []}, "sorts: Expected `array` of length >= 1"),
+        ({"max_passages": 0}, "max_passages: Expected `int` >= 1"),
+        ({"seed": -1}, "seed must be an integer of at least 0"),
+    ],
+)
+def test_bad_options_are_named(trained, option, message):
+    with pytest.raises(InputError, match=message):
+        Reranker.from_pretrained(trained / "model", **option)
 
 
 def test_a_runs_folder_points_to_its_model(trained):
