@@ -72,13 +72,13 @@ def test_a_huge_document_is_tokenized_only_as_far_as_its_parts_reach(unit):
     lengths = []
 
     class Measured(TextEncoder):
-        def _encode(self, text, *, plain):
-            lengths.append(len(text))
-            return super()._encode(text, plain=plain)
+        def _encode(self, texts, *, plain):
+            lengths.extend(map(len, texts))
+            return super()._encode(texts, plain=plain)
 
     measured = replace(template(8), encoder=Measured(tiny.tokenizer()))
     assert len(Splitter(layouts(measured)[1], 3)(Candidate("d", unit * 1_000_000))) == 3
-    assert sum(lengths) < 5000
+    assert 100 < sum(lengths) < 5000
 
 
 def test_a_limit_below_one_character_still_ends():
