@@ -15,8 +15,7 @@ from lightning_rerank.data.lists import RankingList
 from lightning_rerank.losses import FirstLoss
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.lora import add_lora
-from lightning_rerank.ranking.driver import rerank
-from lightning_rerank.ranking.schedules import SlidingWindow
+from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.training.targets import targets_of
 
@@ -32,7 +31,7 @@ def train(job: Job, clock: Clock, peer: bool = False, padded: bool = False) -> N
     settings, hardware = job.settings(), Hardware.choose(job.device, job.precision)
     assert settings.model.lora
     blueprint = Blueprint.from_settings(settings)
-    base = blueprint.base.load_weights(hardware.dtype)
+    base = blueprint.base.load_weights(hardware)
     if peer:
         base.gradient_checkpointing_enable({"use_reentrant": False})
     model = add_lora(base, settings.model.lora).to(hardware.device).train()
@@ -69,7 +68,7 @@ def rank(job: Job, clock: Clock) -> None:
     """One forward pass for each window, with LoRA merged."""
     hardware, folder = Hardware.choose(job.device, job.precision), job.folder / "first"
     blueprint = Blueprint.from_folder(folder)
-    adapted: Any = PeftModel.from_pretrained(blueprint.base.load_weights(hardware.dtype), folder)
+    adapted: Any = PeftModel.from_pretrained(blueprint.base.load_weights(hardware), folder)
     model = adapted.merge_and_unload().to(hardware.device).eval()
 
     @torch.inference_mode()
@@ -81,9 +80,10 @@ def rank(job: Job, clock: Clock) -> None:
             scores.append(logits[blueprint.layout.readout[: len(window)]].tolist())
         return scores
 
+    method = Method(job.settings().schedule, blueprint.spec.scorer, trained_list_size=None)
     for lists in job.rounds():
         clock.start()
-        rerank(lists, score, SlidingWindow(window=20, step=10, settle=10))
+        method.rerank(lists, score)
         clock.stop()
 
 

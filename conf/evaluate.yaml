@@ -4,7 +4,6 @@ defaults:
   - train
   - _self_
 
-checkpoint: null # a run's model folder; null ranks with the base model
 run: null # score this TREC run instead, with no model
 order: original # original, shuffled or reversed: how the model sees the candidates
 metrics: [nDCG@10] # under ir_measures' names

@@ -15,10 +15,12 @@ defaults:
 
 name: ${now:%Y-%m-%d_%H-%M-%S}
 output_dir: null # null is outputs/<name>
-overwrite: false # true replaces a run that is already there
+overwrite: false # true replaces a run that is already there; false resumes an unfinished one
+checkpoint: null # a run's model folder, to train on from or to evaluate; null is the base model
 seed: 0
 depth: 100 # candidates reranked for each query, in validation and evaluation
 validate_every: null # steps; null is each epoch, but ten times a run at most
+patience: null # stop after this many validations with no better score
 checkpoint_every: 10m # steps, or a duration: 30s, 10m, 2h
 
 data:
@@ -29,13 +31,14 @@ data:
   limit: null # only the first N queries of each file
   val_limit: null # only the first N validation queries, as each is ranked twice
   list_size: 20 # a longer list gives a fresh sub-list each epoch
-  lists_per_step: 4
+  lists_per_step: 4 # over all devices
   max_passage_tokens: null # null is 128, or what the checkpoint was trained with
   unjudged: zero # zero trains a candidate with no label as grade 0; drop leaves it out
   val_share: 0.1
 
 model:
   revision: null # null is the hub's main; the commit is recorded with the trained model
+  quantization: null # nf4 or int8 shrinks the frozen weights (QLoRA)
   lora: # model.lora=null fine-tunes all the weights; lower optim.lr to about 1e-5
     r: 16
     alpha: 32
@@ -59,6 +62,7 @@ loss:
   plus: {} # more terms: +loss@loss.plus.extra=pairwise loss.plus.extra.weight=0.5
 
 optim:
+  name: adamw # or bitsandbytes' adamw_8bit, paged_adamw or paged_adamw_8bit
   lr: 5.0e-4
   weight_decay: 0.0
   betas: [0.9, 0.999]

@@ -11,3 +11,12 @@ class InputError(RerankError, ValueError):
 
 class NonFiniteError(RerankError, FloatingPointError):
     """A loss, gradient or score is NaN or infinite."""
+
+
+class Interrupted(SystemExit):
+    """SIGTERM. It ends a whole sweep, not just one job."""
+
+    EXIT_CODE = 143
+
+    def __init__(self) -> None:
+        super().__init__(self.EXIT_CODE)

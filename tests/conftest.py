@@ -1,6 +1,7 @@
 import os
 import sys
 
+import msgspec
 import pytest
 import torch
 from hypothesis import settings
@@ -22,10 +23,13 @@ def base(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gold(tmp_path_factory):
-    """A folder with train.jsonl and val.jsonl."""
+    """A folder with train.jsonl and val.jsonl, and 31 random lists in uneven.jsonl."""
     folder = tmp_path_factory.mktemp("gold")
     tiny.write_gold_lists(folder / "train.jsonl", 400)
     tiny.write_gold_lists(folder / "val.jsonl", 24, seed=1)
+    sizes = [2 + number * 5 % 8 for number in range(31)]
+    lists = tiny.random_lists(sizes)
+    (folder / "uneven.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(lists))
     return folder
 
 
@@ -42,10 +46,10 @@ def command():
 
 
 @pytest.fixture(scope="session")
-def train(command, base, gold):
-    """A few steps on the gold task. Returns the output folder."""
+def arguments(base, gold):
+    """The command line for a few steps on the gold task."""
 
-    def run_training(folder, *overrides):
+    def overriding(folder, *overrides):
         defaults = {
             "model.name": base,
             "data.train": gold / "train.jsonl",
@@ -56,7 +60,17 @@ def train(command, base, gold):
             "optim.lr": 0.01,
             "output_dir": folder,
         }
-        command("train", *(f"{key}={value}" for key, value in defaults.items()), *overrides)
+        return [*(f"{key}={value}" for key, value in defaults.items()), *overrides]
+
+    return overriding
+
+
+@pytest.fixture(scope="session")
+def train(command, arguments):
+    """Trains in this process, or in ranks that it starts. Returns the output folder."""
+
+    def run_training(folder, *overrides):
+        command("train", *arguments(folder, *overrides))
         return folder
 
     return run_training

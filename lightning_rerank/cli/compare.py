@@ -1,21 +1,19 @@
 """The `compare` command."""
 
 import argparse
-import json
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra import compose, initialize_config_dir
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from rich.console import Console
 
+from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.cli.main import CONF
-from lightning_rerank.cli.run_folder import is_run_folder
 from lightning_rerank.comparison.baseline import add_tests, choose_baseline
 from lightning_rerank.comparison.differences import INCIDENTAL_GROUPS, Keys, Setup, flatten
 from lightning_rerank.comparison.folders import Search
@@ -25,7 +23,6 @@ from lightning_rerank.comparison.table import Comparison, printable
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.spreadsheet import as_csv
 
-_CHOICES = "# choices: "
 _FORMATS: dict[str, Callable[[Comparison], str]] = {
     "markdown": as_markdown,
     "csv": lambda comparison: as_csv(comparison.records()),
@@ -81,18 +78,13 @@ def _compare(options: argparse.Namespace) -> Comparison:
 
 
 def _read_setup(folder: Path) -> Setup:
-    try:
-        text = (folder / "config.yaml").read_text(encoding="utf-8")
-        keys = flatten(yaml.safe_load(text))
-        comment = "".join(text.splitlines()[1:2])
-        chosen = json.loads(comment.removeprefix(_CHOICES)) if comment.startswith(_CHOICES) else {}
-        choices = {
-            group: option or "null"
-            for group, option in chosen.items()
-            if group not in INCIDENTAL_GROUPS and not group.startswith("hydra/")
-        }
-    except (yaml.YAMLError, ValueError, AttributeError) as error:
-        raise InputError(f"cannot read its config.yaml: {' '.join(str(error).split())}") from None
+    config = ConfigFile.read(folder)
+    keys = flatten(config.values)
+    choices = {
+        group: option or "null"
+        for group, option in config.choices.items()
+        if group not in INCIDENTAL_GROUPS and not group.startswith("hydra/")
+    }
     return Setup(keys, choices, _implied_by(tuple(choices.items())) if choices else {})
 
 

@@ -6,6 +6,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.base import parse_settings
 from lightning_rerank.settings.run import RunSettings
@@ -26,6 +27,12 @@ def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
         raise InputError("loss must name a loss, such as loss=listnet")
     values["loss"] = {key: loss.pop(key) for key in LossSettings.__struct_fields__ if key in loss}
     return parse_settings(values, kind), loss
+
+
+def resolved(config: DictConfig) -> ConfigFile:
+    choices = HydraConfig.get().runtime.choices.items()
+    values: Any = OmegaConf.to_container(config, resolve=True)
+    return ConfigFile(values, {key: each for key, each in choices if not key.startswith("hydra/")})
 
 
 def typed_keys() -> set[str]:

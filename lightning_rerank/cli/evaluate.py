@@ -1,17 +1,21 @@
 """The `evaluate` command."""
 
 import logging
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import rich
 from omegaconf import DictConfig
 
 from lightning_rerank.cli import output
-from lightning_rerank.cli.config import read_config, typed_keys
-from lightning_rerank.cli.run_folder import is_run_folder
+from lightning_rerank.cli.checkpoint import adopt_checkpoint
+from lightning_rerank.cli.config import read_config, resolved, typed_keys
+from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
+from lightning_rerank.cli.ranks import on_every_rank
+from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.data.splits import read_split
 from lightning_rerank.data.trec import check_run_ids, read_qrels, read_run, write_run
@@ -21,22 +25,26 @@ from lightning_rerank.evaluation.summary import as_table, summarise
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
 if TYPE_CHECKING:
-    from lightning_rerank.model.saving import RerankerSpec
+    from lightning_rerank.distributed.world import World
 
 log = logging.getLogger(__name__)
 
 
-def main(config: DictConfig) -> None:
+class TestSet(NamedTuple):
+    lists: list[RankingList]
+    qrels: Qrels
+    against: str
+    """What `qrels` are, in words."""
+
+
+def main(config: DictConfig, job: SweepJob | None) -> None:
     if typed_keys() & {"data.train", "data.val"} and not config.data.test:
         raise InputError(
             "evaluate ranks the file that data.test= names, not data.train or data.val"
         )
     config.data.train = config.data.val = None  # An experiment may demand them, for training.
     settings, _ = read_config(config, EvaluationSettings)
-    evaluate(settings, output.choose_folder(settings, default_folder(settings)), config)
-
-
-def evaluate(settings: EvaluationSettings, folder: Path, config: DictConfig) -> None:
+    folder = output.choose_folder(settings, default_folder(settings), job)
     check_measures(settings.metrics)
     if is_run_folder(folder):
         raise InputError(f"{folder} holds a training run: evaluate into another output_dir=")
@@ -44,23 +52,53 @@ def evaluate(settings: EvaluationSettings, folder: Path, config: DictConfig) -> 
     output.refuse_to_overwrite(folder, results, settings)
 
     run = read_run(settings.run) if settings.run else None
-    lists, qrels, against = _read_test_set(settings, run)
-    if run is not None and not any(qid in run for qid in qrels):
-        raise InputError(f"No query in {settings.run} has labels: set data.qrels to its qrels")
-    if run is None:
-        run = _rerank(settings, lists, folder)
+    test = read_test_set(settings, run)
+    if run is not None:
+        if not any(qid in run for qid in test.qrels):
+            raise InputError(f"No query in {settings.run} has labels: set data.qrels to its qrels")
+        _upload(_score(settings, test, run, folder), settings, folder, resolved(config))
+        return
+    adopt_checkpoint(config)
+    settings, _ = read_config(config, EvaluationSettings)
+    on_every_rank(partial(_evaluate, settings, test, folder, resolved(config)), settings.trainer)
+
+
+def _evaluate(
+    settings: EvaluationSettings, test: TestSet, folder: Path, config: ConfigFile, world: "World"
+) -> None:
+    metrics = evaluate(settings, test, folder, world)
+    world.on_first(lambda: _upload(metrics, settings, folder, config))
+
+
+def evaluate(
+    settings: EvaluationSettings, test: TestSet, folder: Path, world: "World"
+) -> dict[str, Any]:
+    """Reranks on every rank, and returns the metrics."""
+    # Scoring an existing run needs no model, and this takes seconds to import.
+    from lightning_rerank.evaluation.ranking import rerank_test_set
+
+    world.on_first(lambda: folder.mkdir(parents=True, exist_ok=True))  # Fails before the work.
+    ranker = settings.checkpoint or f"{settings.model.name}, untrained"
+    log.info(f"Reranking {settings.data.test or 'the embedded test data'} with {ranker}.")
+    run = rerank_test_set(test.lists, settings, world)
+
+    def save() -> dict[str, Any]:
         (folder / output.METRICS_FILE).unlink(missing_ok=True)
         write_run(folder / "run.trec", run)
-    if not qrels:
-        log.info(f"Wrote {folder / 'run.trec'}. There are no labels to score it against.")
-        return
+        return _score(settings, test, run, folder)
 
-    runs = ({"first_stage": first_stage_run(lists)} if lists else {}) | {"reranked": run}
-    metrics = summarise(runs, qrels, settings.metrics) | {"against": against}
+    return world.on_first(save)
+
+
+def _score(settings: EvaluationSettings, test: TestSet, run: Run, folder: Path) -> dict[str, Any]:
+    if not test.qrels:
+        log.info(f"Wrote {folder / 'run.trec'}. There are no labels to score it against.")
+        return {}
+    runs = ({"first_stage": first_stage_run(test.lists)} if test.lists else {}) | {"reranked": run}
+    metrics = summarise(runs, test.qrels, settings.metrics) | {"against": test.against}
     output.write_metrics(folder, metrics | {"settings": _provenance(settings)})
-    _report(metrics, run, qrels, folder)
-    if settings.logger.name == "wandb":
-        _upload(metrics, settings, folder, config)
+    _report(metrics, run, test.qrels, folder)
+    return metrics
 
 
 def default_folder(settings: EvaluationSettings) -> Path:
@@ -88,45 +126,18 @@ def _provenance(settings: EvaluationSettings) -> dict[str, Any]:
     return data | {key: msgspec.to_builtins(getattr(settings, key)) for key in keys}
 
 
-def _read_test_set(
-    settings: EvaluationSettings, run: Run | None
-) -> tuple[list[RankingList], Qrels, str]:
-    """The first stage's lists, what to score against, and what that is in words."""
+def read_test_set(settings: EvaluationSettings, run: Run | None = None) -> TestSet:
     data = settings.data
     if run is not None and data.qrels and not data.test:
         qrels = read_qrels(data.qrels)
         if data.limit:
             qrels = {qid: qrels[qid] for qid in islice(run, data.limit) if qid in qrels}
-        return [], qrels, "the full qrels"
+        return TestSet([], qrels, "the full qrels")
     split = read_split(data, "test")
     against = "the labels inside the lists" if split.qrels is None else "the full qrels"
-    return split.lists, judgements(*split), against
-
-
-def _rerank(settings: EvaluationSettings, lists: list[RankingList], folder: Path) -> Run:
-    check_run_ids(lists)
-    # Scoring an existing run needs no model, and these take seconds to import.
-    from lightning_rerank.evaluation.ranking import rerank_test_set
-    from lightning_rerank.scorers.blueprint import Blueprint
-
-    if settings.checkpoint:
-        blueprint = Blueprint.from_folder(settings.checkpoint, settings.data.max_passage_tokens)
-        _refuse_other_model(settings, blueprint.spec)
-    else:
-        blueprint = Blueprint.from_settings(settings)
-    folder.mkdir(parents=True, exist_ok=True)  # If this fails, let it be before the work.
-    ranker = settings.checkpoint or f"{settings.model.name}, untrained"
-    log.info(f"Reranking {settings.data.test or 'the embedded test data'} with {ranker}.")
-    return rerank_test_set(blueprint, lists, settings)
-
-
-def _refuse_other_model(settings: EvaluationSettings, spec: "RerankerSpec") -> None:
-    typed, name = typed_keys(), settings.model.name
-    if any(key.startswith("scorer") for key in typed) and settings.scorer != spec.scorer:
-        raise InputError(f"{settings.checkpoint} has its own scorer and prompt: drop scorer=")
-    same_base = spec.base_model in (name, str(Path(name).expanduser().resolve()))
-    if typed & {"model", "model.name"} and not same_base:
-        raise InputError(f"{settings.checkpoint} has its own base model: drop model=")
+    if run is None:
+        check_run_ids(split.lists)
+    return TestSet(split.lists, judgements(*split), against)
 
 
 def _report(metrics: dict[str, Any], run: Run, qrels: Qrels, folder: Path) -> None:
@@ -141,10 +152,15 @@ def _report(metrics: dict[str, Any], run: Run, qrels: Qrels, folder: Path) -> No
 
 
 def _upload(
-    metrics: dict[str, Any], settings: EvaluationSettings, folder: Path, config: DictConfig
+    metrics: dict[str, Any], settings: EvaluationSettings, folder: Path, config: ConfigFile
 ) -> None:
-    from lightning_rerank.cli.loggers import open_logger
+    if metrics and settings.logger.name == "wandb":
+        from lightning_rerank.cli.wandb_run import wandb_run
 
-    with open_logger(settings.logger, folder, config) as logger:
-        for side in metrics.keys() & {"first_stage", "reranked"}:
-            logger.log_metrics({f"{side}/{name}": value for name, value in metrics[side].items()})
+        with wandb_run(settings.logger, folder, config) as run:
+            log_results(run, metrics)
+
+
+def log_results(run: Any, metrics: dict[str, Any]) -> None:
+    for side in metrics.keys() & {"first_stage", "reranked"}:
+        run.log({f"{side}/{name}": value for name, value in metrics[side].items()})

@@ -1,43 +1,36 @@
-"""`logger=csv` and `logger=wandb`."""
+"""Training's loggers: always a CSV file, and W&B on request."""
 
-import logging
-import warnings
+import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
-from omegaconf import DictConfig, OmegaConf
-
-from lightning_rerank.errors import InputError
-from lightning_rerank.settings.training import LoggerSettings
 
 
 @contextmanager
-def open_logger(settings: LoggerSettings, folder: Path, config: DictConfig) -> Iterator[Logger]:
-    _quieten_lightning()
-    if settings.name == "csv":
-        yield CSVLogger(folder, name="logs", version="", flush_logs_every_n_steps=10)
-        return
-
-    import wandb
-
-    values: Any = OmegaConf.to_container(config, resolve=True)
-    options: dict[str, Any] = {"name": folder.name, **settings.options}
+def open_loggers(folder: Path, wandb_run: Any, resumed_step: int) -> Iterator[list[Logger]]:
+    table = CSVLogger(folder, name="logs", version="", flush_logs_every_n_steps=10)
+    # Lightning deletes the file. What was logged after the checkpoint will be logged again.
+    for row in _earlier_rows(Path(table.log_dir, "metrics.csv"), resumed_step):
+        table.experiment.log_metrics(row, row["step"])
+    table.save()
     try:
-        run = wandb.init(dir=folder, config=values, **options)
-    except wandb.Error as error:
-        raise InputError(
-            f"logger=wandb: {error} To log without an account, set logger.options.mode=offline."
-        ) from error
-    with run:  # Finishes the run with its exit code, so that a failure shows as one.
-        yield WandbLogger(experiment=run)
+        yield [table, WandbLogger(experiment=wandb_run)] if wandb_run else [table]
+    finally:
+        table.save()
 
 
-def _quieten_lightning() -> None:
-    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-    # A step's lists are ready in a millisecond, so workers would not help.
-    warnings.filterwarnings("ignore", ".*does not have many workers")
-    warnings.filterwarnings("ignore", "Experiment logs directory")  # The user asked to overwrite.
-    warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")
+def _earlier_rows(path: Path, step: int) -> list[dict[str, Any]]:
+    if not (step and path.exists()):
+        return []
+    with path.open(newline="") as file:
+        # A kill can cut the last line short.
+        rows = [row for row in csv.DictReader(file) if None not in row.values()]
+    return [
+        {key: value for key, value in row.items() if value}
+        for row in rows
+        # The checkpoint's own step is validated again.
+        if int(row["step"]) < step or (int(row["step"]) == step and row["train/loss"])
+    ]

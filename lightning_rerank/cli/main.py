@@ -1,21 +1,27 @@
 """`lightning-rerank COMMAND [overrides]`, which `train.py` and `evaluate.py` also call."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import hydra
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import CompactHydraException
 from omegaconf import DictConfig
 
 from lightning_rerank.cli.heap import restart_with_lean_heap
+from lightning_rerank.cli.messages import set_up_output
+from lightning_rerank.cli.sweep import SweepJob, sweep_job
 from lightning_rerank.errors import RerankError
 
-COMMANDS = ("train", "evaluate")
+_HYDRA_COMMANDS = ("train", "evaluate")
+COMMANDS = (*_HYDRA_COMMANDS, "compare")
 
 _PATH_KEYS = {
     *(
@@ -33,12 +39,14 @@ _PACKAGE = Path(__file__).parents[1]
 # The wheel carries the configs inside the package. A clone has them beside it.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
+log = logging.getLogger(__name__)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         "lightning-rerank",
         description="Train and evaluate LLM listwise rerankers.",
-        epilog="`lightning-rerank COMMAND --help` lists the overrides.",
+        epilog="`lightning-rerank COMMAND --help` lists the options.",
     )
     parser.add_argument("command", choices=COMMANDS)
     command = parser.parse_args(sys.argv[1:2]).command
@@ -47,21 +55,52 @@ def main() -> None:
 
 def run(command: str, arguments: Sequence[str]) -> None:
     """Heavy libraries load only once Hydra has found the overrides good."""
+    if command not in _HYDRA_COMMANDS:
+        _or_exit(partial(_main_of(command), arguments))
+        return
     if command == "train":
         restart_with_lean_heap()
+    arguments = sys.argv[1:] = list(map(_quote_path, arguments))
 
     @hydra.main(str(CONF), command, version_base="1.3")
-    def job(config: DictConfig) -> None:
-        _set_up_output()
-        try:
-            import_module(f"lightning_rerank.cli.{command}").main(config)
-        except (RerankError, OSError) as error:
-            if os.environ.get("HYDRA_FULL_ERROR"):
-                raise
-            sys.exit(f"Error: {error}")
+    def one_job(config: DictConfig) -> None:
+        job = sweep_job(arguments)
+        work = partial(_main_of(command), config, job)
+        if job:
+            _or_go_on(work, job)
+        else:
+            _or_exit(work)
 
-    sys.argv[1:] = map(_quote_path, arguments)
-    job()
+    one_job()
+
+
+def _main_of(command: str) -> Callable[..., None]:
+    set_up_output()
+    return import_module(f"lightning_rerank.cli.{command}").main
+
+
+def _or_exit(work: Callable[[], None]) -> None:
+    try:
+        work()
+    except (RerankError, OSError) as error:
+        if os.environ.get("HYDRA_FULL_ERROR"):
+            raise
+        sys.exit(f"Error: {error}")
+
+
+def _or_go_on(work: Callable[[], None], job: SweepJob) -> None:
+    """Hydra runs the other jobs, and then reports the first that failed."""
+    try:
+        work()
+        return
+    except Exception as error:
+        is_expected = isinstance(error, RerankError | OSError)
+        failure = f"Error in {job.name}: {error}"
+        log.error(failure, exc_info=not is_expected)
+    finally:
+        gc.collect()  # A trainer's cycles hold its model.
+    # Raised apart from its cause, whose frames Hydra would keep, with the model in them.
+    raise CompactHydraException(f"{failure}\nRun the command again to retry the failed jobs.")
 
 
 def _quote_path(argument: str) -> str:
@@ -71,19 +110,3 @@ def _quote_path(argument: str) -> str:
     if key not in _PATH_KEYS or is_hydras:
         return argument
     return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
-
-
-class _Stderr(logging.Handler):
-    """Looks the stream up for each message, as a progress bar swaps it while it is shown."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
-
-
-def _set_up_output() -> None:
-    log = logging.getLogger("lightning_rerank")
-    log.handlers, log.propagate = [_Stderr()], False
-    log.setLevel(logging.INFO)
-    # Downloading a model is all that the hub is asked to do.
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")

@@ -5,20 +5,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-
+from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.run import RunSettings
 
 METRICS_FILE = "metrics.json"
 
 
-def choose_folder(settings: RunSettings, default: Path) -> Path:
-    """Each job of a sweep gets a numbered folder of its own."""
+def choose_folder(settings: RunSettings, default: Path, job: SweepJob | None) -> Path:
     folder = Path(settings.output_dir or default).expanduser()
-    hydra = HydraConfig.get()
-    return folder / str(hydra.job.num) if hydra.mode == RunMode.MULTIRUN else folder
+    return folder / job.name if job else folder
 
 
 def refuse_to_overwrite(folder: Path, results: Sequence[str], settings: RunSettings) -> None:
@@ -32,4 +28,6 @@ def refuse_to_overwrite(folder: Path, results: Sequence[str], settings: RunSetti
 
 def write_metrics(folder: Path, metrics: Mapping[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / METRICS_FILE).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+    partial = folder / f".{METRICS_FILE}.partial"  # The file marks a run as finished.
+    partial.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+    partial.replace(folder / METRICS_FILE)

@@ -1,62 +1,136 @@
 """The `train` command."""
 
+import gc
 import logging
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import rich
 from msgspec.structs import asdict
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from lightning_rerank.cli import output
-from lightning_rerank.cli.config import read_config
-from lightning_rerank.cli.evaluate import default_folder, evaluate
-from lightning_rerank.cli.run_folder import check_run_folder, start_afresh
-from lightning_rerank.data.splits import read_split, read_training_splits
-from lightning_rerank.data.trec import check_run_ids
+from lightning_rerank.cli import evaluate, output
+from lightning_rerank.cli.checkpoint import adopt_checkpoint
+from lightning_rerank.cli.config import read_config, resolved
+from lightning_rerank.cli.config_file import ConfigFile
+from lightning_rerank.cli.ranks import on_every_rank
+from lightning_rerank.cli.run_folder import CHECKPOINT, Stage, find_stage, locked, start_afresh
+from lightning_rerank.cli.sweep import SweepJob
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.splits import Split, read_training_splits
 from lightning_rerank.evaluation.summary import as_table
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
 
+if TYPE_CHECKING:
+    from lightning_rerank.distributed.world import World
+
 log = logging.getLogger(__name__)
 
 
-def main(config: DictConfig) -> None:
+def main(config: DictConfig, job: SweepJob | None) -> None:
+    if job and OmegaConf.is_interpolation(config, "name"):
+        config.name = job.sweep  # The time of day would give a rerun another folder.
+    adopt_checkpoint(config)
     settings, loss = read_config(config, RunSettings)
-    folder = output.choose_folder(settings, Path("outputs", settings.name))
-    check_run_folder(folder, settings)
+    settings.check_trainable()
+    folder = output.choose_folder(settings, Path("outputs", settings.name), job)
+    is_trained = find_stage(folder, settings, resolved(config)) is Stage.TRAINED
+    testing = _test_settings(settings, folder)
+    if is_trained and (
+        not testing or (evaluate.default_folder(testing) / output.METRICS_FILE).exists()
+    ):
+        if not job:
+            output.refuse_to_overwrite(folder, [output.METRICS_FILE], settings)
+        log.info(f"Skipping {folder}, which is finished.")
+        return
     train, val = read_training_splits(settings.data, settings.seed)
-    test = read_split(settings.data, "test").lists if settings.data.test else []
-    check_run_ids(test)
+    test = evaluate.read_test_set(testing) if testing else None
+    group = folder.parent.absolute().name if job else None
+    run = _Run(settings, loss, resolved(config), folder, group, train, val, test)
+    on_every_rank(run, settings.trainer)
 
-    # These take seconds to import, which a mistake in the settings or the data should not cost.
-    from lightning_rerank.cli.loggers import open_logger
-    from lightning_rerank.cli.objective import build_objective
-    from lightning_rerank.training.fit import Training
 
-    objective, settings = build_objective(loss, settings)
-    training = Training(settings, train, val, objective)
-    training.check_rankable(test)
+@dataclass
+class _Run:
+    """All that a rank needs, as it has no Hydra."""
 
-    folder.mkdir(parents=True, exist_ok=True)
-    with open_logger(settings.logger, folder, config) as logger:
+    settings: RunSettings
+    loss: dict[str, Any]
+    config: ConfigFile
+    folder: Path
+    group: str | None
+    train: list[RankingList]
+    val: Split
+    test: evaluate.TestSet | None
+
+    def __call__(self, world: "World") -> None:
+        self._wandb: Any = None
+        with ExitStack() as self._open:
+            # Ranks that a launcher started may have read different times off the clock.
+            self.folder, stage = world.on_first(self._claim)
+            if stage is Stage.TRAINED:
+                world.on_first(lambda: self._connect(resume=True))
+            else:
+                self._train(world, resume=stage is Stage.INTERRUPTED)
+            if self.test and (testing := _test_settings(self.settings, self.folder)):
+                gc.collect()  # Frees the model that was trained.
+                folder = evaluate.default_folder(testing)
+                metrics = evaluate.evaluate(testing, self.test, folder, world)
+                if self._wandb:
+                    evaluate.log_results(self._wandb, metrics)
+
+    def _claim(self) -> tuple[Path, Stage]:
+        self._open.enter_context(locked(self.folder))
+        return self.folder, find_stage(self.folder, self.settings, self.config)
+
+    def _connect(self, *, resume: bool) -> None:
+        if self.settings.logger.name == "wandb":
+            from lightning_rerank.cli.wandb_run import wandb_run
+
+            options = self.settings.logger, self.folder, self.config
+            run = wandb_run(*options, group=self.group, resume=resume)
+            self._wandb = self._open.enter_context(run)
+
+    def _train(self, world: "World", *, resume: bool) -> None:
+        from lightning_rerank.cli.loggers import open_loggers
+        from lightning_rerank.cli.objective import build_objective
+        from lightning_rerank.training.fit import Training
+
+        folder, checkpoint = self.folder, self.folder / CHECKPOINT
+        objective, settings = build_objective(self.loss, self.settings)
+        training = Training(
+            settings, self.train, self.val, objective, world, checkpoint if resume else None
+        )
+        training.method.check(self.test.lists if self.test else [], settings.depth)
+        world.on_first(lambda: self._connect(resume=resume))
         module = training.load(folder)
-        start_afresh(folder, config)  # Last, so that a run that cannot start costs nothing.
-        metrics = training.fit(module, folder, logger)
-    output.write_metrics(folder, metrics)
-    log.info(
-        f"The best model, from step {metrics['best_step']}, is {folder / 'model'}. Validation:"
-    )
-    rich.print(as_table(metrics))
-    if test:
-        testing = _test_settings(settings, folder)
-        evaluate(testing, default_folder(testing), config)
+        loggers = []
+
+        def begin() -> None:
+            if not resume:
+                start_afresh(folder)  # Last, so that a run that cannot start costs nothing.
+            self.config.write(folder)
+            opened = open_loggers(folder, self._wandb, training.resumed_step)
+            loggers.extend(self._open.enter_context(opened))
+
+        world.on_first(begin)
+        metrics = training.fit(module, checkpoint, folder, loggers)
+        world.on_first(lambda: self._finish(metrics))
+
+    def _finish(self, metrics: dict[str, Any]) -> None:
+        model = self.folder / "model"
+        if self._wandb and self.settings.logger.upload_model:
+            self._wandb.log_artifact(str(model), f"model-{self._wandb.id}", "model")
+        output.write_metrics(self.folder, metrics)
+        log.info(f"The best model, from step {metrics['best_step']}, is {model}. Validation:")
+        rich.print(as_table(metrics))
 
 
-def _test_settings(settings: RunSettings, folder: Path) -> EvaluationSettings:
-    return EvaluationSettings(
-        **asdict(settings),
-        checkpoint=str(folder / "model"),
-        run=None,
-        order="original",
-        metrics=["nDCG@10"],
-    )
+def _test_settings(settings: RunSettings, folder: Path) -> EvaluationSettings | None:
+    if not settings.data.test:
+        return None
+    values: dict[str, Any] = asdict(settings) | {"checkpoint": str(folder / "model")}
+    return EvaluationSettings(**values, run=None, order="original", metrics=["nDCG@10"])

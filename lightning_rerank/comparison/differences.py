@@ -6,14 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from lightning_rerank.settings.run import PLACEMENT_KEYS
+
 Keys = dict[str, str]
 """Values as users type them, by dotted key."""
 
-# These name or place a run, and do not change what it learns.
-_INCIDENTAL_KEYS = (
-    *("name", "output_dir", "overwrite", "logger", "checkpoint_every", "data.test"),
-    *("trainer.devices", "trainer.num_nodes", "trainer.strategy", "trainer.log_every_n_steps"),
-)
+_INCIDENTAL_KEYS = (*PLACEMENT_KEYS, "checkpoint_every", "data.test")
 INCIDENTAL_GROUPS = ("trainer", "logger")
 
 
@@ -25,13 +23,15 @@ class Setup(Struct, frozen=True):
     implied: Keys = {}
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Keys:
+def flatten(
+    config: Mapping[str, Any], prefix: str = "", *, skip: Sequence[str] = _INCIDENTAL_KEYS
+) -> Keys:
     keys: Keys = {}
     for name, value in config.items():
-        if (key := f"{prefix}{name}") in _INCIDENTAL_KEYS:
+        if (key := f"{prefix}{name}") in skip:
             continue
         if isinstance(value, Mapping):
-            keys |= flatten(value, f"{key}.")
+            keys |= flatten(value, f"{key}.", skip=skip)
         else:
             keys[key] = _as_typed(value)
     return keys

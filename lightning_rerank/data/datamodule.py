@@ -1,47 +1,38 @@
-"""The LightningDataModule: augmented lists for each training step, whole lists for validation."""
+"""The LightningDataModule: augmented lists for each training step."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
 from lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset
 
 from lightning_rerank.data.augmentation import Epoch
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.settings.run import RunSettings
 
-VALIDATION_QUERIES_PER_BATCH = 32
-
 
 class RankingDataModule(LightningDataModule):
     """Serves the whole run as one sequence of steps, in which each epoch runs into the next."""
 
-    def __init__(
-        self, train: Sequence[RankingList], val: Sequence[RankingList], settings: RunSettings
-    ) -> None:
+    def __init__(self, train: Sequence[RankingList], settings: RunSettings) -> None:
         super().__init__()
         self.train_lists = train
-        self.val_lists = val
         self.steps = TrainingSteps(train, settings)
         # A few long lists among many short ones do not teach the later letters.
         usual_length = np.quantile([len(ranking) for ranking in train], 0.95, method="higher")
         self.trained_list_size = min(int(usual_length), settings.data.list_size)
 
-    def train_dataloader(self) -> DataLoader:
-        return DataLoader(self.steps, batch_size=None, collate_fn=list)
-
-    def val_dataloader(self) -> DataLoader:
-        return DataLoader(
-            self.val_lists,  # type: ignore[arg-type]
-            batch_size=VALIDATION_QUERIES_PER_BATCH,
-            collate_fn=list,
-        )
+    def train_dataloader(self) -> "TrainingSteps":
+        self.steps.first = self.trainer.global_step if self.trainer else 0
+        return self.steps
 
 
-class TrainingSteps(Dataset[list[RankingList]]):
-    """Item i holds the lists of optimiser step i."""
+class TrainingSteps:
+    """Item i holds the lists of optimiser step i, for all the ranks.
+
+    They are ready in a millisecond, so there are no workers.
+    """
 
     def __init__(self, lists: Sequence[RankingList], settings: RunSettings) -> None:
         self._lists_per_step = settings.data.lists_per_step
@@ -49,6 +40,8 @@ class TrainingSteps(Dataset[list[RankingList]]):
         self.per_epoch = self._lists_per_epoch / self._lists_per_step
         trainer = settings.trainer
         self._count = trainer.max_steps or math.ceil(trainer.max_epochs * self.per_epoch)
+        self.first = 0
+        """Where a resumed run goes on."""
         self._epoch = lru_cache(maxsize=1)(
             partial(
                 Epoch,
@@ -66,3 +59,7 @@ class TrainingSteps(Dataset[list[RankingList]]):
         start = range(self._count)[step] * self._lists_per_step
         places = (divmod(start + i, self._lists_per_epoch) for i in range(self._lists_per_step))
         return [self._epoch(number=epoch)[position] for epoch, position in places]
+
+    def __iter__(self) -> Iterator[list[RankingList]]:
+        for step in range(self.first, self._count):
+            yield self[step]

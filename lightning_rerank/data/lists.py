@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 
@@ -55,6 +55,14 @@ class RankingList(Struct, frozen=True):
         if any(candidate.label is not None for candidate in self.candidates):
             return [candidate.label or 0.0 for candidate in self.candidates]
         return [candidate.teacher_score or 0.0 for candidate in self.candidates]
+
+
+def fingerprint(lists: Iterable[RankingList]) -> str:
+    """Changes with the lists' content and order, but not with where they were read."""
+    digest = blake2b(digest_size=16)
+    for ranking in lists:
+        digest.update(msgpack.encode(replace(ranking, origin="")))
+    return digest.hexdigest()
 
 
 Qrels = dict[str, dict[str, float]]

@@ -38,12 +38,16 @@ class Backbone(nn.Module):
         tokens_per_pass: int | None = None,
         neftune_alpha: float = 0.0,
         checkpointing: bool = False,
+        shards: int = 0,
     ) -> None:
         super().__init__()
-        self.model = model.to(hardware.device)
+        self.model = model
+        self.is_sharded = shards > 0
+        if not self.is_sharded:
+            self.to(hardware.device)
         self.hardware = hardware
         self.tokens_per_pass = tokens_per_pass or default_tokens_per_pass(
-            model, hardware, checkpointing=checkpointing
+            model, hardware, checkpointing=checkpointing, shards=shards or 1
         )
         self.neftune_alpha = neftune_alpha
         self._own_attention = model.config._attn_implementation
@@ -106,17 +110,18 @@ class Backbone(nn.Module):
     def frozen(self) -> Iterator[None]:
         """Computes what `freeze` would, for a while. A GPU has no room for the second copy."""
         with ExitStack() as undo:
-            if self.hardware.device.type == "cpu":
+            if self.hardware.device.type == "cpu" and not self.is_sharded:
                 for parent, name, frozen in self._frozen_linears():
                     undo.callback(parent.set_submodule, name, parent.get_submodule(name))
                     parent.set_submodule(name, frozen)
             yield
 
     def _frozen_linears(self) -> Iterator[tuple[nn.Module, str, nn.Module]]:
-        for layer in self._layers() if self._packed_reach else []:
+        for layer in self.layers if self._packed_reach else []:
             yield from frozen_linears(layer, self.hardware.dtype)
 
-    def _layers(self) -> list[nn.Module]:
+    @property
+    def layers(self) -> list[nn.Module]:
         return [each for each in self.modules() if isinstance(each, GradientCheckpointingLayer)]
 
     def _packs(self, prompt: Prompt) -> bool:
@@ -131,7 +136,7 @@ class Backbone(nn.Module):
             if hasattr(module, "cast_input_dtype_enabled"):
                 # PEFT would cast each LoRA input to fp32, only for autocast to cast it back.
                 module.cast_input_dtype_enabled = False
-        layers = self._layers()
+        layers = self.layers
         if self._packed_reach:
             for fuse in (fuse_lora, fuse_norms, fuse_mlps):
                 fuse(self.model)

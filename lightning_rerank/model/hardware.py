@@ -18,11 +18,7 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str | torch.device = "auto", precision: str | int = "auto") -> Self:
-        accelerator = torch.accelerator.current_accelerator(check_available=True)
-        available = accelerator.type if accelerator else "cpu"
-        device = torch.device(available if device == "auto" else device)
-        if device.type not in ("cpu", available):
-            raise InputError(f"trainer.accelerator={device.type}: this machine has no such device")
+        device = choose_device(device)
         precision = {"auto": _fastest_precision(device), 32: "32-true"}.get(precision, precision)
         if precision not in _DTYPES:
             raise InputError(f"precision must be auto or one of {', '.join(_DTYPES)}")
@@ -41,6 +37,15 @@ class Hardware:
 
     def full_precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, enabled=False)
+
+
+def choose_device(device: str | torch.device) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    available = accelerator.type if accelerator else "cpu"
+    device = torch.device(available if device == "auto" else device)
+    if device.type not in ("cpu", available):
+        raise InputError(f"trainer.accelerator={device.type}: this machine has no such device")
+    return device
 
 
 def _fastest_precision(device: torch.device) -> Precision:

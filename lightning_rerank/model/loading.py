@@ -1,4 +1,4 @@
-"""Finding a causal LM, loading its weights, and adding LoRA."""
+"""Finding a causal LM, and loading its weights."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import torch
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -18,6 +17,9 @@ from transformers import (
 from transformers.utils import cached_file
 
 from lightning_rerank.errors import InputError
+from lightning_rerank.model.hardware import Hardware
+from lightning_rerank.model.quantization import keep_trainable, loading_options
+from lightning_rerank.settings.model import Quantization
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,25 @@ class BaseModel:
     def context(self) -> int | None:
         return getattr(self.config.get_text_config(), "max_position_embeddings", None)
 
-    def load_weights(self, dtype: torch.dtype) -> PreTrainedModel:
+    def load_weights(
+        self, hardware: Hardware, quantization: Quantization | None = None
+    ) -> PreTrainedModel:
+        """Quantized weights are put on the device. Others stay on the CPU."""
+        options = loading_options(quantization, hardware) if quantization else {}
         with _loading(self.name):
             loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.name,
                 revision=self.revision,
-                dtype=dtype,
+                dtype=hardware.dtype,
                 trust_remote_code=False,
                 use_kernels=False,  # They come from the hub, and would displace our fused modules.
                 output_loading_info=True,
+                **options,
             )
         model, report = loaded
         if missing := sorted(report["missing_keys"]):
             raise InputError(f"{self.name} is not a whole causal LM: it lacks {missing[0]}")
+        keep_trainable(model)
         return model
 
 

@@ -2,17 +2,19 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import torch
-from peft import PeftModel, get_peft_model_state_dict
+from peft import LoraConfig, PeftModel, get_peft_model_state_dict
 from safetensors import SafetensorError, safe_open
 from transformers import PreTrainedTokenizerBase
 
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, RerankError
 from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.prompt.chat import ChatFrame
 from lightning_rerank.settings.base import Count, Precision
+from lightning_rerank.settings.model import LoraSettings, Quantization
 from lightning_rerank.settings.scorer import ScorerSettings
 
 FORMAT_VERSION = 1
@@ -33,6 +35,7 @@ class RerankerSpec(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     base_model: str
     revision: str | None
+    quantization: Quantization | None = None
     adapter: bool = False
     scorer: ScorerSettings
     chat: ChatFrame
@@ -47,20 +50,29 @@ class _Version(msgspec.Struct):
 
 
 def save_model(
-    folder: Path, model: torch.nn.Module, tokenizer: PreTrainedTokenizerBase, spec: RerankerSpec
+    folder: Path,
+    model: Any,
+    tokenizer: PreTrainedTokenizerBase,
+    spec: RerankerSpec,
+    weights: dict[str, torch.Tensor] | None = None,
 ) -> None:
-    """Writes beside `folder` and then swaps, so that a failed save leaves the last model whole."""
+    """Writes beside `folder` and then swaps, so that a failed save leaves the last model whole.
+
+    `weights` stand in for the model's own, where those are sharded.
+    """
     new, old = (folder.with_name(f".{folder.name}.{state}") for state in ("saving", "replaced"))
     for leftover in (new, old):
         shutil.rmtree(leftover, ignore_errors=True)
-    if isinstance(model, PeftModel):
-        # By default PEFT asks the hub whether the vocabulary has grown.
-        model.save_pretrained(str(new), save_embedding_layers=False)
-        (new / "README.md").unlink(missing_ok=True)  # A model card with every field left blank.
-    else:
-        model.save_pretrained(new)  # type: ignore[operator]
-    tokenizer.save_pretrained(new)
-    (new / SPEC_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(spec)) + b"\n")
+    # By default PEFT asks the hub whether the vocabulary has grown.
+    options = {"save_embedding_layers": False} if isinstance(model, PeftModel) else {}
+    try:
+        model.save_pretrained(str(new), state_dict=weights, **options)
+        (new / "README.md").unlink(missing_ok=True)  # PEFT's card, with every field left blank.
+        tokenizer.save_pretrained(new)
+        (new / SPEC_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(spec)) + b"\n")
+    except Exception as error:  # On a full disk, the tokenizer raises a bare Exception.
+        shutil.rmtree(new, ignore_errors=True)
+        raise RerankError(f"Cannot save {folder}: {error}") from error
     if folder.exists():
         folder.rename(old)
     new.rename(folder)
@@ -83,6 +95,16 @@ def read_spec(folder: Path) -> RerankerSpec:
         raise InputError(f"{path}: {error}") from error
 
 
+def read_lora_settings(folder: Path) -> LoraSettings:
+    try:
+        saved = LoraConfig.from_json_file(str(folder / "adapter_config.json"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot load the adapter in {folder}: {error}") from error
+    targets = saved["target_modules"]
+    targets = targets if isinstance(targets, str) else sorted(targets)
+    return LoraSettings(saved["r"], saved["lora_alpha"], saved["lora_dropout"], targets)
+
+
 def weights_source(folder: Path, spec: RerankerSpec) -> BaseModel:
     """An adapter needs its base model. Full fine-tuning saves all the weights."""
     return (
@@ -92,11 +114,13 @@ def weights_source(folder: Path, spec: RerankerSpec) -> BaseModel:
     )
 
 
-def load_adapter(model: torch.nn.Module, folder: Path) -> PeftModel:
+def load_adapter(model: torch.nn.Module, folder: Path, *, trainable: bool = False) -> PeftModel:
     try:
         with safe_open(folder / _ADAPTER_FILE, "pt") as file:
             saved = set(file.keys())
-        adapted = PeftModel.from_pretrained(model, folder, torch_device="cpu")
+        adapted = PeftModel.from_pretrained(
+            model, folder, is_trainable=trainable, torch_device="cpu"
+        )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         reason = str(error).strip().splitlines()[0]
         raise InputError(f"Cannot load the adapter in {folder}: {reason}") from error

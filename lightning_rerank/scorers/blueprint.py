@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from msgspec.structs import replace
@@ -53,12 +53,17 @@ class Blueprint:
 
     @classmethod
     def from_settings(cls, settings: RunSettings) -> Self:
-        """The base model, untrained."""
+        """The model that `checkpoint` names, or else the base model, untrained."""
+        if settings.checkpoint:
+            saved = cls.from_folder(settings.checkpoint, settings.data.max_passage_tokens)
+            saved.spec = replace(saved.spec, quantization=settings.model.quantization)
+            return saved
         base = BaseModel.find(settings.model.name, settings.model.revision)
         tokenizer = load_tokenizer(base.name, base.revision)
         spec = RerankerSpec(
             base_model=base.name,
             revision=base.revision,
+            quantization=settings.model.quantization,
             scorer=settings.scorer,
             chat=chat_frame(tokenizer, settings.scorer.prompt),
             max_passage_tokens=settings.data.max_passage_tokens or DEFAULT_PASSAGE_TOKENS,
@@ -85,7 +90,7 @@ class Blueprint:
         if precision == "auto" and self.spec.precision == "32-true":
             precision = self.spec.precision  # Validation saw fp32 scores.
         hardware = Hardware.choose(device, precision)
-        model: torch.nn.Module = self.base.load_weights(hardware.dtype)
+        model: torch.nn.Module = self.base.load_weights(hardware, self.spec.quantization)
         if self.adapter:
             model = load_adapter(model, self.adapter)
         model.requires_grad_(False)
@@ -93,16 +98,24 @@ class Blueprint:
         backbone.freeze()
         return self._scorer(backbone)
 
-    def for_training(self, settings: ModelSettings, hardware: Hardware) -> Scorer:
+    def for_training(self, settings: ModelSettings, hardware: Hardware, shards: int = 0) -> Scorer:
+        """With `shards`, the weights stay on the CPU for the caller to shard."""
         # Whatever is trained stays in fp32: half precision would round small updates away.
-        weights = self.base.load_weights(hardware.dtype if settings.lora else torch.float32)
+        frozen = bool(self.adapter or settings.lora)
+        storage = hardware if frozen else Hardware(hardware.device, "32-true")
+        model: Any = self.base.load_weights(storage, self.spec.quantization)
+        if self.adapter:
+            model = load_adapter(model, self.adapter, trainable=True)
+        elif settings.lora:
+            model = add_lora(model, settings.lora)
         backbone = Backbone(
-            add_lora(weights, settings.lora) if settings.lora else weights,
+            model,
             hardware,
             tokens_per_pass=settings.tokens_per_pass,
             fast=settings.fast,
             neftune_alpha=settings.neftune_alpha,
             checkpointing=settings.activation_checkpointing,
+            shards=shards,
         )
         return self._scorer(backbone)
 

@@ -37,7 +37,8 @@ def score_lists(
     prompts = [scorer.layout.encode(ranking) for ranking in lists]
     scores: list[list[float]] = [[] for _ in lists]
     for indices in scorer.backbone.passes(prompts):
-        with torch.inference_mode():
+        # FSDP cannot gather weights in inference mode.
+        with torch.no_grad() if scorer.backbone.is_sharded else torch.inference_mode():
             values = scorer([prompts[index] for index in indices]).values.cpu()
         for index, row in zip(indices, values, strict=True):
             if not row[: len(lists[index])].isfinite().all():

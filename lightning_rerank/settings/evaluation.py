@@ -9,7 +9,6 @@ from lightning_rerank.settings.run import RunSettings
 
 
 class EvaluationSettings(RunSettings):
-    checkpoint: str | None
     run: str | None
     order: Order
     metrics: Annotated[list[str], Meta(min_length=1)]

@@ -1,6 +1,10 @@
 """The keys under `model`."""
 
+from typing import Literal
+
 from lightning_rerank.settings.base import Count, NonNegative, Positive, Settings, Share
+
+Quantization = Literal["nf4", "int8"]
 
 
 class LoraSettings(Settings):
@@ -13,6 +17,7 @@ class LoraSettings(Settings):
 class ModelSettings(Settings):
     name: str
     revision: str | None
+    quantization: Quantization | None
     lora: LoraSettings | None
     neftune_alpha: NonNegative
     activation_checkpointing: bool

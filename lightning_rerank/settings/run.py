@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from lightning_rerank.errors import InputError
 from lightning_rerank.settings.base import Count, Settings
 from lightning_rerank.settings.data import AugmentationSettings, DataSettings
 from lightning_rerank.settings.model import ModelSettings
@@ -17,6 +18,12 @@ from lightning_rerank.settings.training import (
     TrainerSettings,
 )
 
+# These name or place a run, and do not change what it learns. A resumed run may change them.
+PLACEMENT_KEYS = (
+    *("name", "output_dir", "overwrite", "logger", "trainer.log_every_n_steps"),
+    *("trainer.accelerator", "trainer.strategy", "trainer.devices", "trainer.num_nodes"),
+)
+
 
 class RunSettings(Settings):
     """What training and evaluation share, so that an experiment file serves both."""
@@ -24,9 +31,11 @@ class RunSettings(Settings):
     name: str
     output_dir: str | None
     overwrite: bool
+    checkpoint: str | None
     seed: Annotated[int, Meta(ge=0, lt=2**32)]
     depth: Count
     validate_every: Count | None
+    patience: Count | None
     checkpoint_every: Count | Annotated[str, Meta(pattern=r"^\d+(\.\d+)?[smh]$")]
     model: ModelSettings
     scorer: ScorerSettings
@@ -37,6 +46,16 @@ class RunSettings(Settings):
     trainer: TrainerSettings
     schedule: ScheduleSettings
     logger: LoggerSettings
+
+    def check_trainable(self) -> None:
+        """Refuses the combinations that cannot work."""
+        model, is_sharded = self.model, self.trainer.strategy == "fsdp"
+        if model.quantization and model.lora is None:
+            raise InputError("model.quantization freezes the weights, so it needs model.lora")
+        if is_sharded and model.quantization:
+            raise InputError("trainer=fsdp cannot shard model.quantization: use trainer=ddp")
+        if is_sharded and self.optim.name != "adamw":
+            raise InputError(f"trainer=fsdp cannot shard optim.name={self.optim.name}: use adamw")
 
     @property
     def checkpoint_interval(self) -> int | timedelta:

@@ -25,6 +25,7 @@ class LossSettings(Settings):
 
 
 class OptimSettings(Settings):
+    name: Literal["adamw", "adamw_8bit", "paged_adamw", "paged_adamw_8bit"]
     lr: Positive
     weight_decay: NonNegative
     betas: tuple[Share, Share]
@@ -34,7 +35,9 @@ class OptimSettings(Settings):
 
 class TrainerSettings(Settings):
     accelerator: Literal["auto", "cpu", "cuda", "mps"]
-    devices: Annotated[int, Meta(ge=1, le=1)]
+    strategy: Literal["auto", "ddp", "fsdp"]
+    devices: Count | Literal["auto"]
+    num_nodes: Count | Literal["auto"]
     precision: Precision | Literal[32]
     max_epochs: Count
     max_steps: Count | None
@@ -43,4 +46,6 @@ class TrainerSettings(Settings):
 
 class LoggerSettings(Settings):
     name: Literal["csv", "wandb"]
+    upload_model: bool = False
+    upload_text: bool = False
     options: dict[str, Any] = field(default_factory=dict)

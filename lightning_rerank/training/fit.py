@@ -2,32 +2,34 @@
 
 import logging
 import math
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lightning import Callback, Trainer, seed_everything
-from lightning.pytorch.callbacks import RichProgressBar
 from lightning.pytorch.loggers import Logger
 from msgspec.structs import replace
 
 from lightning_rerank.data.datamodule import RankingDataModule
-from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.lists import RankingList, fingerprint
 from lightning_rerank.data.splits import Split
-from lightning_rerank.errors import NonFiniteError
-from lightning_rerank.losses import Objective, OrdinalLoss
+from lightning_rerank.distributed.world import World
+from lightning_rerank.errors import InputError, NonFiniteError
+from lightning_rerank.losses import Objective
 from lightning_rerank.model.hardware import Hardware
-from lightning_rerank.model.saving import Grading, save_model
-from lightning_rerank.ranking.schedules import choose_schedule
+from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.settings.run import RunSettings
-from lightning_rerank.settings.scorer import SetSettings
-from lightning_rerank.training.callbacks import KeepBest, PeriodicCheckpoint
+from lightning_rerank.training.callbacks.best import KeepBest
+from lightning_rerank.training.callbacks.checkpoints import Checkpoints
+from lightning_rerank.training.callbacks.monitor import Monitor, progress_bar
+from lightning_rerank.training.checkpoint_file import CheckpointFile, read_checkpoint
 from lightning_rerank.training.module import RerankerModule
 from lightning_rerank.training.propensity import estimate_offline
+from lightning_rerank.training.snapshot import save_snapshot
+from lightning_rerank.training.strategies import choose_strategy
 from lightning_rerank.training.targets import targets_of
-from lightning_rerank.training.validation import MEASURE, SHUFFLED, Validation
+from lightning_rerank.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -36,100 +38,140 @@ class Training:
     """Making one checks all that can be checked. Then `load` the weights, and `fit`."""
 
     def __init__(
-        self, settings: RunSettings, train: list[RankingList], val: Split, objective: Objective
+        self,
+        settings: RunSettings,
+        train: list[RankingList],
+        val: Split,
+        objective: Objective,
+        world: World,
+        resume_from: Path | None = None,
     ) -> None:
         self.settings = settings
         self.objective = objective
-        self.hardware = Hardware.choose(settings.trainer.accelerator, settings.trainer.precision)
-        self.data = RankingDataModule(train, val.lists, settings)
-        self.schedule = choose_schedule(
-            settings.schedule, settings.scorer, self.data.trained_list_size
-        )
-        order_free = isinstance(settings.scorer, SetSettings) and settings.schedule.name != "window"
-        self.validation = Validation(
-            val, self.schedule, depth=settings.depth, seed=settings.seed, order_free=order_free
-        )
-        objective.prepare(targets_of(train))
+        self.world = world
+        self.data = RankingDataModule(train, settings)
+        self._resume_from = resume_from
+        self.resumed_step = 0
+        # A resumed run keeps what `auto` and the hub's main branch meant when it began.
+        self._facts: dict[str, Any] = {
+            "precision": settings.trainer.precision,
+            "revision": settings.model.revision,
+            "data": fingerprint([*train, *val.lists]),
+        }
+        if resume_from:
+            self._recall(resume_from)
 
-        self.blueprint = Blueprint.from_settings(settings)
-        layout, ips = self.blueprint.layout, settings.loss.ips
+        self.hardware = Hardware.choose(world.device, self._facts["precision"])
+        if world.is_sharded and self.hardware.precision == "16-mixed":
+            raise InputError("trainer=fsdp needs trainer.precision=bf16-mixed or 32-true")
+        model = replace(settings.model, revision=self._facts["revision"])
+        self.blueprint = Blueprint.from_settings(replace(settings, model=model))
+        spec, layout, ips = self.blueprint.spec, self.blueprint.layout, settings.loss.ips
+        self._facts |= {"precision": self.hardware.precision, "revision": spec.revision}
+
+        self.list_size = max(self.data.trained_list_size, spec.list_size or 0)
+        self.method = Method(settings.schedule, spec.scorer, self.list_size, settings.seed, layout)
+        self.validation = Validation(val, self.method, depth=settings.depth, seed=settings.seed)
+        objective.prepare(targets_of(train))
         layout.check(train, settings.data.list_size, with_answer=settings.loss.lm_weight > 0)
-        self.check_rankable(val.lists)
+        self.method.check(val.lists, settings.depth)
         self.reference = Blueprint.from_folder(ips.reference) if ips.reference else self.blueprint
 
-    def check_rankable(self, lists: list[RankingList]) -> None:
-        depth = self.settings.depth
-        self.blueprint.layout.check([each.top(depth) for each in lists], self.schedule.width(depth))
-
     def load(self, folder: Path) -> RerankerModule:
-        settings = self.settings
-        if self.objective.propensity is not None and settings.loss.propensity == "offline":
+        settings, world = self.settings, self.world
+        if settings.loss.propensity == "offline" and not self._resume_from:
             self._estimate_propensity(folder / "propensity.json")
         seed_everything(settings.seed, verbose=False)
-        scorer = self.blueprint.for_training(settings.model, self.hardware)
-        return RerankerModule(scorer, self.objective, self.validation, settings)
+        shards = world.size if world.is_sharded else 0
+        scorer = self.blueprint.for_training(settings.model, self.hardware, shards)
+        return RerankerModule(scorer, self.objective, settings, world)
 
-    def fit(self, module: RerankerModule, folder: Path, logger: Logger) -> dict[str, Any]:
+    def fit(
+        self, module: RerankerModule, checkpoint: Path, folder: Path, loggers: list[Logger]
+    ) -> dict[str, Any]:
         """Returns the best model's validation metrics."""
-        settings, save = self.settings, partial(self._save, module)
-        best = KeepBest(self.validation, save, folder)
-        periodic = PeriodicCheckpoint(settings.checkpoint_interval, save, folder / "checkpoints")
-
-        steps = len(self.data.steps)
-        log.info(
-            f"Training {settings.model.name} on {len(self.data.train_lists)} lists for {steps} "
-            f"steps of {settings.data.lists_per_step} "
-            f"({self.hardware.device}, {self.hardware.precision})."
+        settings, world, steps = self.settings, self.world, self.data.steps
+        save = partial(save_snapshot, module, self.blueprint, self.list_size)
+        progress = progress_bar(disable=not world.is_first)
+        monitor = Monitor(settings.trainer.log_every_n_steps, progress)
+        checkpoints = Checkpoints(
+            checkpoint, settings.checkpoint_interval, save, world, self._facts
         )
-        started = time.perf_counter()
+        # An epoch of a small file may be a step or two, and validation would then be the run.
+        interval = settings.validate_every or math.ceil(max(steps.per_epoch, len(steps) / 10))
+        keeper = KeepBest(
+            self.validation,
+            checkpoints,
+            monitor,
+            save,
+            folder,
+            interval=interval,
+            patience=settings.patience,
+        )
+        self._announce()
+        trainer = self._trainer(module, loggers, [monitor, checkpoints, keeper])
         try:
-            self._trainer(logger, periodic, best).fit(module, self.data)
+            with progress:
+                trainer.fit(module, self.data, ckpt_path=self._resume_from)
         except NonFiniteError as error:
-            kept = [str(path) for path in (periodic.folder, folder / "model") if path.exists()]
+            kept = [str(path) for path in (checkpoint.parent, folder / "model") if path.exists()]
             outcome = f"Kept {' and '.join(kept)}" if kept else "Nothing was saved yet"
             raise NonFiniteError(f"{error}. {outcome}. Try a lower optim.lr.") from None
-        return {
-            "first_stage": {MEASURE: self.validation.first_stage},
-            "reranked": {MEASURE: best.metrics[MEASURE]},
-            "reranked_shuffled": {MEASURE: best.metrics[SHUFFLED]},
-            "best_step": best.step,
-            "steps": steps,
-            "seconds": round(time.perf_counter() - started, 1),
-        }
+        best = dict(keeper.best)
+        timing = {"best_step": best.pop("step"), "steps": keeper.step}
+        return best | timing | {"seconds": round(checkpoints.seconds, 1)}
 
-    def _trainer(self, logger: Logger, *callbacks: Callback) -> Trainer:
-        settings, steps = self.settings, self.data.steps
-        # An epoch of a small file may be a step or two, and validation would then be the run.
-        each_epoch = max(math.ceil(steps.per_epoch), math.ceil(len(steps) / 10))
+    def _recall(self, path: Path) -> None:
+        checkpoint = read_checkpoint(path)
+        facts = checkpoint.get("facts", self._facts)
+        if facts["data"] != self._facts["data"]:
+            raise InputError(
+                f"The training or validation lists have changed since {path} was saved. "
+                "Restore them, choose another output_dir=, or start over with overwrite=true."
+            )
+        self._facts, self.resumed_step = facts, checkpoint["global_step"]
+        log.info(f"Resuming after step {self.resumed_step}.")
+
+    def _announce(self) -> None:
+        world, lists = self.world, self.settings.data.lists_per_step
+        where = world.device.type
+        if world.strategy != "single":
+            where = f"{world.strategy} on {world.size} × {where}"
+        log.info(
+            f"Training {self.settings.model.name} on {len(self.data.train_lists)} lists for "
+            f"{len(self.data.steps)} steps of {lists} ({where}, {self.hardware.precision})."
+        )
+        if lists < world.size:
+            log.warning(
+                f"Only {lists} of {world.size} devices have work: raise data.lists_per_step."
+            )
+
+    def _trainer(
+        self, module: RerankerModule, loggers: list[Logger], callbacks: list[Callback]
+    ) -> Trainer:
+        world = self.world
         return Trainer(
-            accelerator=self.hardware.device.type,
-            devices=settings.trainer.devices,
+            accelerator=world.device.type,
+            strategy=choose_strategy(module),
+            devices=world.size // world.nodes,
+            num_nodes=world.nodes,
+            plugins=[world.cluster, CheckpointFile()],
             precision=self.hardware.precision,  # type: ignore[arg-type]
-            max_steps=len(steps),
+            max_steps=len(self.data.steps),
             max_epochs=1,
-            val_check_interval=min(settings.validate_every or each_epoch, len(steps)),
-            num_sanity_val_steps=0,
-            logger=logger,
-            log_every_n_steps=min(settings.trainer.log_every_n_steps, len(steps)),
-            callbacks=[RichProgressBar(), *callbacks],
+            logger=loggers or False,
+            log_every_n_steps=1,
+            callbacks=callbacks,
+            use_distributed_sampler=False,
             enable_checkpointing=False,
             enable_model_summary=False,
+            enable_progress_bar=False,
         )
 
     def _estimate_propensity(self, path: Path) -> None:
-        assert self.objective.propensity is not None
+        propensity, lists = self.objective.propensity, self.data.train_lists
+        assert propensity is not None
         reference = self.reference.for_inference(self.hardware.device, self.hardware.precision)
-        estimate_offline(self.objective.propensity, reference, self.data.train_lists, self.settings)
-        self.objective.propensity.save(path)
+        estimate_offline(propensity, reference, lists, self.settings, self.world)
+        self.world.on_first(lambda: propensity.save(path))
         log.info(f"Saved the propensities. Reuse them with loss.propensity={path}")
-
-    def _save(self, module: RerankerModule, folder: Path) -> None:
-        ordinal = [loss for loss in self.objective.losses if isinstance(loss, OrdinalLoss)]
-        spec = replace(
-            self.blueprint.spec,
-            adapter=self.settings.model.lora is not None,
-            list_size=self.data.trained_list_size,
-            precision=self.hardware.precision,
-            grading=Grading(ordinal[0].grades, ordinal[0].thresholds.tolist()) if ordinal else None,
-        )
-        save_model(folder, module.backbone.model, self.blueprint.tokenizer, spec)

@@ -1,50 +1,58 @@
 """nDCG@10 on the original and on shuffled order, ranked as `evaluate.py` would."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 from lightning_rerank.data.augmentation import reorder
-from lightning_rerank.data.lists import RankingList, Run
+from lightning_rerank.data.lists import Run
 from lightning_rerank.data.splits import Split
-from lightning_rerank.evaluation.metrics import first_stage_run, judgements, measure
-from lightning_rerank.ranking.driver import ScoreLists, as_run, rerank
-from lightning_rerank.ranking.schedules import Schedule
-from lightning_rerank.settings.base import Order
+from lightning_rerank.distributed.reranking import rerank_together
+from lightning_rerank.distributed.world import World
+from lightning_rerank.evaluation.metrics import (
+    PerQuery,
+    first_stage_run,
+    judgements,
+    means,
+    measure_per_query,
+)
+from lightning_rerank.ranking.method import Method
+from lightning_rerank.scorers.scorer import Scorer
 
 MEASURE = "nDCG@10"
-SHUFFLED = f"{MEASURE}_shuffled"
+
+
+class Outcome(NamedTuple):
+    run: Run
+    """From the original order."""
+    per_query: dict[str, PerQuery]
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float]]:
+        return {system: means(values) for system, values in self.per_query.items()}
 
 
 class Validation:
-    def __init__(
-        self, split: Split, schedule: Schedule, *, depth: int, seed: int, order_free: bool
-    ) -> None:
-        """With `order_free`, a shuffle gives the very same run, which is not computed again."""
-        self._order_free = order_free
+    def __init__(self, split: Split, method: Method, *, depth: int, seed: int) -> None:
+        self._lists = split.lists
         self._qrels = judgements(*split)
-        self._schedule = schedule
+        self._method = method
         self._depth = depth
         self._seed = seed
-        self.first_stage = self._measure(first_stage_run(split.lists))
-        self.runs: dict[Order, Run] = {}
-        self.metrics: dict[str, float] = {}
 
-    def reset(self) -> None:
-        self.runs = {"original": {}, "shuffled": {}}
-
-    def add(self, lists: Sequence[RankingList], score: ScoreLists) -> None:
-        for order, run in self.runs.items():
-            if order == "shuffled" and self._order_free:
-                run |= {ranking.qid: self.runs["original"][ranking.qid] for ranking in lists}
-                continue
-            shown = [reorder(ranking, order, self._seed, self._depth) for ranking in lists]
-            run |= as_run(shown, rerank(shown, score, self._schedule, self._depth))
-
-    def finish(self) -> dict[str, float]:
-        self.metrics = {
-            MEASURE: self._measure(self.runs["original"]),
-            SHUFFLED: self._measure(self.runs["shuffled"]),
+    def run(self, scorer: Scorer, world: World) -> Outcome:
+        lists, method, depth = self._lists, self._method, self._depth
+        scorer.backbone.eval()
+        with scorer.backbone.frozen():
+            original = shuffled = rerank_together(lists, scorer, method, depth, world, "Validating")
+            if not method.order_free:
+                shown = [reorder(ranking, "shuffled", self._seed, depth) for ranking in lists]
+                shuffled = rerank_together(shown, scorer, method, depth, world, "Shuffled")
+        scorer.backbone.train()
+        runs = {
+            "first_stage": first_stage_run(lists),
+            "reranked": original,
+            "reranked_shuffled": shuffled,
         }
-        return self.metrics
-
-    def _measure(self, run: Run) -> float:
-        return measure(run, self._qrels, [MEASURE])[MEASURE]
+        values = {
+            name: measure_per_query(run, self._qrels, [MEASURE]) for name, run in runs.items()
+        }
+        return Outcome(original, values)

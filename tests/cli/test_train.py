@@ -121,8 +121,8 @@ def test_paths_are_taken_as_people_type_them(train, tmp_path, monkeypatch):
 def test_each_job_of_a_sweep_has_its_own_folder(train, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     train(tmp_path / "sweep", "loss=listnet,pairwise", "--multirun")
-    for job, name in enumerate(["ListNetLoss", "PairwiseLoss"]):
-        assert name in (tmp_path / "sweep" / str(job) / "config.yaml").read_text()
+    for job, name in {"loss-listnet": "ListNetLoss", "loss-pairwise": "PairwiseLoss"}.items():
+        assert name in (tmp_path / "sweep" / job / "config.yaml").read_text()
 
 
 def python(*args, cwd):

@@ -6,7 +6,7 @@ from tests import tiny
 
 def module(sizes, *overrides):
     lists = tiny.random_lists(sizes)
-    return RankingDataModule(lists, lists, tiny.settings(*overrides))
+    return RankingDataModule(lists, tiny.settings(*overrides))
 
 
 def test_every_step_is_full_and_every_epoch_holds_each_list_once():

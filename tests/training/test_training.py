@@ -1,6 +1,5 @@
 """Whole training runs of a tiny model, from the command line."""
 
-import csv
 import json
 import subprocess
 import sys
@@ -8,13 +7,13 @@ from statistics import median
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from lightning_rerank import Reranker
 from lightning_rerank.cli.main import CONF
 from lightning_rerank.data.jsonl import read_lists
 from lightning_rerank.data.trec import read_run
 from tests import tiny
+from tests.runs import adapter, checkpoint, logged, metrics
 
 LOSSES = sorted({path.stem for path in (CONF / "loss").glob("*.yaml")} - {"custom"})
 GENTLE = "optim.lr=0.003"  # For runs that must learn.
@@ -44,24 +43,6 @@ class Breaks:
             return softmax(scores, targets)
         return scores.sum() * torch.nan if self.how == "loss" else (0 * scores.sum()).sqrt()
 """
-
-
-def metrics(folder):
-    return json.loads((folder / "metrics.json").read_text())
-
-
-def logged(folder, column):
-    with (folder / "logs" / "metrics.csv").open() as file:
-        return [float(row[column]) for row in csv.DictReader(file) if row[column]]
-
-
-def adapter(folder):
-    weights = load_file(folder / "model" / "adapter_model.safetensors")
-    return torch.cat([weights[name].flatten() for name in sorted(weights)])
-
-
-def checkpoint(folder):
-    return torch.load(folder / "checkpoints" / "last.ckpt", weights_only=True)
 
 
 @pytest.fixture

@@ -8,17 +8,29 @@ from peft.tuners import lora
 from torch import Tensor, nn
 
 from lightning_rerank.model.fused.frozen import product
+from lightning_rerank.model.quantization import bitsandbytes
 
 ADAPTER = "default"
 
 
 def fuse_lora(model: nn.Module) -> None:
+    fused: dict[type, type] = {lora.Linear: FusedLoraLinear, lora.Linear4bit: FusedLora4bit}
     for module in model.modules():
-        if type(module) is lora.Linear and not module.lora_variant:
-            module.__class__ = FusedLoraLinear
+        if type(module) in fused and not module.lora_variant:
+            module.__class__ = fused[type(module)]
 
 
-class FusedLoraLinear(lora.Linear):
+class FusedLora(nn.Module):
+    """Goes before one of PEFT's classes, whose attributes it uses."""
+
+    lora_A: Any
+    lora_B: Any
+    lora_dropout: Any
+
+    def frozen_weight(self) -> Tensor:
+        """[outputs, inputs]"""
+        raise NotImplementedError
+
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if not self.is_plain:
             return super().forward(x, *args, **kwargs)
@@ -35,6 +47,17 @@ class FusedLoraLinear(lora.Linear):
         return self.lora_A[ADAPTER].weight, self.lora_B[ADAPTER].weight
 
 
+class FusedLoraLinear(FusedLora, lora.Linear):
+    def frozen_weight(self) -> Tensor:
+        return self.weight.T if self.fan_in_fan_out else self.weight
+
+
+class FusedLora4bit(FusedLora, lora.Linear4bit):
+    def frozen_weight(self) -> Tensor:
+        packed: Any = self.weight
+        return bitsandbytes.functional.dequantize_4bit(packed.data, packed.quant_state)
+
+
 def as_rows(x: Tensor) -> Tensor:
     """[tokens, width], in the precision that products are taken in."""
     if torch.is_autocast_enabled(x.device.type):
@@ -46,7 +69,8 @@ def as_rows(x: Tensor) -> Tensor:
 class Adapted:
     """One use of a LoRA layer, and its derivatives."""
 
-    weight: Tensor
+    layer: FusedLora
+    """Asked for its weight at each use, so that a dequantized one is not kept."""
     bias: Tensor | None
     a: Tensor
     b: Tensor
@@ -56,25 +80,28 @@ class Adapted:
 
     @classmethod
     def of(cls, layer: Any, x: Tensor) -> Self:
-        weight = layer.weight.T if layer.fan_in_fan_out else layer.weight
         bias = None if layer.bias is None else layer.bias.to(x.dtype)
         a, b = (factor.to(x.dtype) for factor in layer.factors)
         scale = layer.scaling[ADAPTER]
-        return cls(weight.to(x.dtype), bias, a, b, scale, (x @ a.T).mul_(scale))
+        return cls(layer, bias, a, b, scale, (x @ a.T).mul_(scale))
 
     def output(self, x: Tensor) -> Tensor:
-        return product(x, self.weight, self.bias).addmm_(self.low_rank, self.b.T)
+        return product(x, self._weight, self.bias).addmm_(self.low_rank, self.b.T)
 
     def gradients(self, x: Tensor, d_output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """With respect to x, A and B."""
         d_low_rank = (d_output @ self.b).mul_(self.scale)
-        d_x = product(d_output, self.weight.T).addmm_(d_low_rank, self.a)
+        d_x = product(d_output, self._weight.T).addmm_(d_low_rank, self.a)
         return d_x, d_low_rank.T @ x, (self.low_rank.T @ d_output).T
+
+    @property
+    def _weight(self) -> Tensor:
+        return self.layer.frozen_weight().to(self.a.dtype)
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, layer: FusedLoraLinear, *_: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, layer: FusedLora, *_: Tensor) -> Tensor:
         ctx.save_for_backward(x)
         ctx.adapted = Adapted.of(layer, x)
         return ctx.adapted.output(x)

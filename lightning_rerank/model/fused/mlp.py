@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from lightning_rerank.model.fused.linear import Adapted, FusedLoraLinear, as_rows
+from lightning_rerank.model.fused.linear import Adapted, FusedLora, as_rows
 
 # The classes that compute down_proj(act_fn(gate_proj(x)) × up_proj(x)).
 _GATED_MLPS = {
@@ -29,7 +29,7 @@ def _forward(mlp: Any, x: Tensor) -> Tensor:
     if not torch.is_grad_enabled():
         return mlp.down_proj(silu(mlp.gate_proj(x), inplace=True).mul_(mlp.up_proj(x)))
     layers = mlp.gate_proj, mlp.up_proj, mlp.down_proj
-    if not all(isinstance(layer, FusedLoraLinear) and layer.is_plain for layer in layers):
+    if not all(isinstance(layer, FusedLora) and layer.is_plain for layer in layers):
         return type(mlp).forward(mlp, x)
     factors = (factor for layer in layers for factor in layer.factors)
     return _GatedMlp.apply(as_rows(x), layers, *factors).unflatten(0, x.shape[:-1])

@@ -1,0 +1,35 @@
+"""`checkpoint=`: a model folder brings its own base model, scorer and adapter."""
+
+from pathlib import Path
+
+import msgspec
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from lightning_rerank.cli.config import typed_keys
+from lightning_rerank.errors import InputError
+
+
+def adopt_checkpoint(config: DictConfig) -> None:
+    """Puts the folder's settings into `config`, and refuses overrides that contradict them."""
+    if not config.checkpoint:
+        return
+    # This imports torch, which takes seconds.
+    from lightning_rerank.model.saving import read_lora_settings, read_spec
+
+    folder, typed = Path(str(config.checkpoint)).expanduser(), typed_keys()
+    spec = read_spec(folder)
+    given, name = config.copy(), str(config.model.name)
+    with open_dict(config):
+        config.scorer, config.model.name = msgspec.to_builtins(spec.scorer), spec.base_model
+        if "model.quantization" not in typed:
+            config.model.quantization = spec.quantization
+        if spec.adapter:
+            config.model.lora = msgspec.to_builtins(read_lora_settings(folder))
+
+    same_base = spec.base_model in (name, str(Path(name).expanduser().resolve()))
+    if typed & {"model", "model.name"} and not same_base:
+        raise InputError(f"{folder} has its own base model: drop model=")
+    for prefix, part in (("scorer", "scorer and prompt"), ("model.lora", "adapter")):
+        for key in sorted(key for key in typed if key.startswith(prefix)):
+            if OmegaConf.select(given, key) != OmegaConf.select(config, key):
+                raise InputError(f"{folder} has its own {part}: drop {key}=")

@@ -1,0 +1,42 @@
+"""`config.yaml`: a training run's resolved settings, and the options that it chose."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from omegaconf import OmegaConf
+
+from lightning_rerank.errors import InputError
+
+CONFIG_FILE = "config.yaml"
+_HEADING = "# The settings of a lightning-rerank training run.\n"
+_CHOICES = "# choices: "
+
+
+class ConfigFile(NamedTuple):
+    values: dict[str, Any]
+    choices: dict[str, str | None]
+    """The option taken from each of Hydra's groups."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "ConfigFile":
+        try:
+            text = (folder / CONFIG_FILE).read_text(encoding="utf-8")
+            comment = text.removeprefix(_HEADING).partition("\n")[0]
+            choices = comment.removeprefix(_CHOICES) if comment.startswith(_CHOICES) else "{}"
+            return cls(dict(yaml.safe_load(text)), dict(json.loads(choices)))
+        except (yaml.YAMLError, ValueError, TypeError) as error:
+            reason = " ".join(str(error).split())
+            raise InputError(f"cannot read its {CONFIG_FILE}: {reason}") from None
+
+    def write(self, folder: Path) -> None:
+        partial = folder / f".{CONFIG_FILE}.partial"
+        comments = f"{_HEADING}{_CHOICES}{json.dumps(self.choices)}\n"
+        partial.write_text(comments + OmegaConf.to_yaml(self.values), encoding="utf-8")
+        partial.replace(folder / CONFIG_FILE)
+
+
+def is_run_folder(folder: Path) -> bool:
+    config = folder / CONFIG_FILE
+    return config.is_file() and config.read_bytes().startswith(_HEADING.strip().encode())

@@ -1,0 +1,44 @@
+"""Running a command on each of a job's processes."""
+
+import logging
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from lightning_rerank.cli.messages import set_up_output
+from lightning_rerank.settings.training import TrainerSettings
+
+if TYPE_CHECKING:
+    from lightning_rerank.distributed.world import World
+
+
+def on_every_rank(work: Callable[["World"], None], settings: TrainerSettings) -> None:
+    # This takes seconds to import, which a mistake in the settings or the data should not cost.
+    from lightning_rerank.distributed.launch import launch
+
+    _quieten_lightning()
+    launch(partial(_only_the_first_speaks, work), settings)
+
+
+def _only_the_first_speaks(work: Callable[["World"], None], world: "World") -> None:
+    from transformers.utils.logging import disable_progress_bar
+
+    set_up_output(logging.INFO if world.is_first else logging.ERROR)
+    _quieten_lightning()
+    if not world.is_first:
+        disable_progress_bar()
+    work(world)
+
+
+def _quieten_lightning() -> None:
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for message in (
+        "You're resuming from a checkpoint that ended before",  # Our steps go on from its step.
+        "FSDP2-wrapped module .* returned a view",  # Scorers never change logits in place.
+        "Experiment logs directory",
+        "The `srun` command is available",
+        r".*isinstance\(treespec, LeafSpec\)",
+    ):
+        warnings.filterwarnings("ignore", message)

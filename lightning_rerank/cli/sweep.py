@@ -1,0 +1,62 @@
+"""Where a sweep's jobs go. Their folders depend on their overrides alone, so a rerun finds them."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import blake2b
+from typing import NamedTuple
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from hydra.types import RunMode
+
+from lightning_rerank.settings.run import PLACEMENT_KEYS
+
+_LONGEST_PART = 40
+
+
+class SweepJob(NamedTuple):
+    sweep: str
+    """A name for a sweep that was given none."""
+    name: str
+
+
+def _swept_keys(arguments: Sequence[str]) -> set[str]:
+    parser, keys = OverridesParser.create(), set()
+    for argument in arguments:
+        with suppress(HydraException):  # Flags, and mistakes that Hydra will report.
+            if parser.parse_override(argument).is_sweep_override():
+                keys.add(_key(argument))
+    return keys
+
+
+def sweep_job(arguments: Sequence[str]) -> SweepJob | None:
+    """The current job, if the command line `arguments` started a sweep."""
+    hydra = HydraConfig.get()
+    if hydra.mode != RunMode.MULTIRUN:
+        return None
+    swept = _swept_keys(arguments) | set(map(_key, hydra.sweeper.get("params") or ()))
+    overrides = sorted(hydra.overrides.task, key=_key)
+    shared = [each for each in overrides if _key(each) not in swept and not _places(_key(each))]
+    name = "__".join(_as_name(each) for each in overrides if _key(each) in swept)
+    return SweepJob(f"sweep-{_digest(repr([*shared, *sorted(swept)]))}", name or "job")
+
+
+def _key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _places(key: str) -> bool:
+    return key == "trainer" or any(f"{key}.".startswith(f"{each}.") for each in PLACEMENT_KEYS)
+
+
+def _as_name(override: str) -> str:
+    """With no `=` or `,`, which Hydra would read into `checkpoint=`."""
+    key, value = _key(override), override.partition("=")[2]
+    plain = re.sub(r"[^\w.-]+", "_", value)[-_LONGEST_PART:].strip("_")
+    return f"{key.replace('/', '.')}-{plain}" + ("" if plain == value else f"-{_digest(value)}")
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=4).hexdigest()

@@ -1,0 +1,70 @@
+"""A job's Weights & Biases run. Trouble with the service never stops the job."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import wandb
+
+from lightning_rerank.cli.config_file import ConfigFile
+from lightning_rerank.errors import InputError
+from lightning_rerank.settings.training import LoggerSettings
+
+_SETTINGS = {
+    "login_timeout": 15,
+    "init_timeout": 30,
+    "finish_timeout": 120,
+    "console": "off",  # Messages may quote the data.
+    "save_code": False,
+}
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def wandb_run(
+    settings: LoggerSettings,
+    folder: Path,
+    config: ConfigFile,
+    *,
+    group: str | None = None,
+    resume: bool = False,
+) -> Iterator[wandb.Run]:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    id_file = folder / "wandb" / "id"
+    run_id = id_file.read_text().strip() if resume and id_file.exists() else uuid4().hex[:12]
+    given = {key: value for key, value in settings.options.items() if value is not None}
+    options: dict[str, Any] = {"name": folder.name, "group": group, "id": run_id} | given
+    options |= {"dir": folder, "config": config.values | {"choices": config.choices}}
+    options["settings"] = _SETTINGS | given.get("settings", {})
+    options.setdefault("resume", "allow" if resume else None)
+    id_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with _start(options) as run:  # Finishes it with its exit code.
+            id_file.write_text(run.id)
+            yield run
+    finally:
+        wandb.teardown()  # It would hand this job's mode and folder on to a sweep's next.
+
+
+def _start(options: dict[str, Any]) -> wandb.Run:
+    try:
+        run = wandb.init(**options)
+        if not run.disabled or "disabled" in (options.get("mode"), os.environ.get("WANDB_MODE")):
+            return run
+        run.finish()  # Nobody answered its request for a key.
+        reason = "no API key"
+    except (wandb.Error, TimeoutError) as error:
+        reason = str(error).strip().splitlines()[0]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"logger.options: {' '.join(str(error).split())}") from error
+    log.warning(f"W&B is offline for this run ({reason}). Upload it later with `wandb sync`.")
+    options["mode"] = "offline"
+    try:
+        return wandb.init(**options)
+    except wandb.Error as error:
+        raise InputError(f"logger.options: {error}") from error

@@ -1,0 +1,53 @@
+"""Sharing queries among ranks, each query once.
+
+Rounding depends on which lists share a pass. So queries travel in groups that the number of ranks
+does not affect, and any number of ranks gives the same bits.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.distributed.balance import deal, estimate_tokens
+from lightning_rerank.distributed.sharding import in_lockstep
+from lightning_rerank.distributed.world import World
+from lightning_rerank.scorers.scorer import Scorer
+
+T = TypeVar("T")
+
+_PASSES_PER_GROUP = 4  # Enough that few passes are left half empty.
+
+
+class Group(NamedTuple):
+    lists: list[RankingList]
+    tokens: int
+
+
+def group_queries(lists: Sequence[RankingList], scorer: Scorer, width: int) -> list[Group]:
+    """Runs of queries whose first prompts, of `width` candidates, fill a few passes."""
+    limit = scorer.layout.template.max_passage_tokens
+    groups, members, filled = [], [], 0
+    for number, ranking in enumerate(lists, 1):
+        members.append(ranking)
+        filled += estimate_tokens(ranking.top(width), limit)
+        if filled >= _PASSES_PER_GROUP * scorer.backbone.tokens_per_pass or number == len(lists):
+            groups.append(Group(members, sum(estimate_tokens(each, limit) for each in members)))
+            members, filled = [], 0
+    return groups
+
+
+def map_groups(
+    work: Callable[[list[RankingList]], list[T]],
+    groups: Sequence[Group],
+    scorer: Scorer,
+    world: World,
+) -> list[T]:
+    """`work` gives a result for each list of a group. Every rank gets all of them, in order."""
+
+    def own_results() -> dict[int, list[T]]:
+        own = deal([group.tokens for group in groups], world.size)[world.rank]
+        with in_lockstep(scorer.backbone, world):
+            return {index: work(groups[index].lists) for index in own}
+
+    results = {index: each for part in world.each(own_results) for index, each in part.items()}
+    return [result for index in range(len(groups)) for result in results[index]]

@@ -1,0 +1,34 @@
+"""Reranking a set of queries on all the ranks."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from rich import get_console
+from rich.progress import MofNCompleteColumn, Progress
+
+from lightning_rerank.data.lists import RankingList, Run
+from lightning_rerank.distributed.queries import group_queries, map_groups
+from lightning_rerank.distributed.world import World
+from lightning_rerank.ranking.driver import as_run
+from lightning_rerank.ranking.method import Method
+from lightning_rerank.scorers.scorer import Scorer, score_lists
+
+
+def rerank_together(
+    lists: Sequence[RankingList],
+    scorer: Scorer,
+    method: Method,
+    depth: int,
+    world: World,
+    description: str,
+) -> Run:
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    is_seen = world.is_first and get_console().is_terminal
+    with Progress(*columns, transient=True, disable=not is_seen) as progress:
+        # The first rank's progress stands for that of all.
+        task = progress.add_task(description, total=method.count_prompts(lists, depth))
+        advance = partial(progress.advance, task)
+        score = partial(score_lists, scorer, advance=lambda done: advance(done * world.size))
+        groups = group_queries(lists, scorer, method.width(depth))
+        work = partial(method.rerank, score=score, depth=depth)
+        return as_run(lists, map_groups(work, groups, scorer, world))

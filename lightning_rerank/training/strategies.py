@@ -1,0 +1,57 @@
+"""Lightning's strategy for each kind of world. All of them write the same checkpoint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lightning.pytorch.strategies import DDPStrategy, Strategy
+from torch.optim import Optimizer
+
+from lightning_rerank.distributed.sharding import shard, sliced_like, whole
+from lightning_rerank.model.attention.packed import PACKABLE
+from lightning_rerank.training.module import RerankerModule
+
+
+def choose_strategy(module: RerankerModule) -> Strategy | str:
+    if module.world.strategy == "single":
+        return "auto"
+    if module.world.is_sharded:
+        return ShardedStrategy()
+    # A model with experts or a vision tower, or a user's loss, may leave weights out of a pass.
+    is_dense = module.backbone.model.config.model_type in PACKABLE
+    may_skip = not is_dense or bool(list(module.objective.parameters()))
+    return DDPStrategy(broadcast_buffers=False, find_unused_parameters=may_skip)
+
+
+class ShardedStrategy(DDPStrategy):
+    """DDP's process group, with FSDP2 in place of its wrapper.
+
+    Lightning's FSDPStrategy is FSDP1 and refuses CPUs. Its ModelParallelStrategy saves the frozen
+    weights too, in checkpoints that no other strategy opens.
+    """
+
+    @property
+    def _module(self) -> Any:
+        return self.lightning_module
+
+    def model_to_device(self) -> None:
+        module = self._module
+        shard(module.backbone, module.objective, module.world)
+        super().model_to_device()
+
+    def configure_ddp(self) -> None:
+        pass
+
+    def lightning_module_state_dict(self) -> dict[str, Any]:
+        return whole(super().lightning_module_state_dict(), self._module.world)
+
+    def optimizer_state(self, optimizer: Optimizer) -> dict[str, Any]:
+        return whole(super().optimizer_state(optimizer), self._module.world)
+
+    def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
+        (optimizer,), (saved,) = self.optimizers, checkpoint["optimizer_states"]
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        state = {
+            index: {name: sliced_like(weights[index], value) for name, value in values.items()}
+            for index, values in saved["state"].items()
+        }
+        optimizer.load_state_dict(saved | {"state": state})

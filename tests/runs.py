@@ -1,0 +1,69 @@
+"""Starting `train.py` as a process, and reading what a run wrote."""
+
+import csv
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+TRAIN = Path(__file__).parents[1] / "train.py"
+
+
+def start(*arguments, launcher=(), environment=None, **options):
+    return subprocess.Popen(
+        [sys.executable, *map(str, [*launcher, TRAIN, *arguments])],
+        env=os.environ | {key: str(value) for key, value in (environment or {}).items()},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
+
+
+def finish(process, code=0):
+    """Returns what it printed."""
+    try:
+        printed = process.communicate(timeout=600)[0]
+    finally:
+        process.kill()
+    assert process.returncode == code, printed
+    return printed
+
+
+def wait_for(process, words):
+    printed = ""
+    while words not in printed:
+        line = process.stdout.readline()
+        assert line, printed
+        printed += line
+    return printed
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def metrics(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def logged(folder, column):
+    with (folder / "logs" / "metrics.csv").open() as file:
+        return [float(row[column]) for row in csv.DictReader(file) if row[column]]
+
+
+def adapter(folder, model="model", only=""):
+    (file,) = (folder / model).glob("*.safetensors")
+    weights = load_file(file)
+    return torch.cat([weights[name].flatten() for name in sorted(weights) if only in name])
+
+
+def checkpoint(folder):
+    return torch.load(folder / "checkpoints" / "last.ckpt", weights_only=True)
