@@ -123,6 +123,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["bf16-mixed", "32-true"], default="bf16-mixed")
     parser.add_argument("--rounds", type=int)
     parser.add_argument("--lists", type=int, help="for each round")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of contestants' names")
     args = parser.parse_args()
     os.environ["TQDM_DISABLE"] = "1"
     os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"  # Contestants are killed mid-run.
@@ -143,10 +144,14 @@ def main() -> None:
                 apart(ours.save_models, job)
             source = case.collection if args.data else "embedded data"
             print(f"\n### {name}: {source}, {args.model or case.model}, {job.precision}")
-            rivals, entries = rivals_of(case, args.device), ours_of(case)
+            rivals, entries = (
+                {name: entry for name, entry in side.items() if any(p in name for p in args.only)}
+                for side in (rivals_of(case, args.device), ours_of(case))
+            )
             # Every contestant holds a copy of the model, and a card holds four of the largest.
-            singly = [{name: entry} for name, entry in entries.items()]
-            for heat in singly if args.model == "random-7b" else [entries]:
+            size = max(4 - len(rivals), 1) if args.model == "random-7b" else len(entries)
+            for start in range(0, len(entries), size or 1):
+                heat = dict(list(entries.items())[start : start + size])
                 print("", table(*race(job, rivals | heat), list(rivals)), sep="\n", flush=True)
 
 

@@ -13,7 +13,7 @@ data:
   list_size: 20
   lists_per_step: 128
 model:
-  # Weights, gradients and AdamW take 16 bytes a parameter, 116 GB in all, on one device.
+  # Weights, gradients and AdamW take 16 bytes a parameter, 116 GB in all: add trainer=fsdp.
   # For less, use model=zephyr_7b with LoRA, without this file.
   lora: null
   neftune_alpha: 5.0

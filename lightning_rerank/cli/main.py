@@ -21,7 +21,7 @@ from lightning_rerank.cli.sweep import SweepJob, sweep_job
 from lightning_rerank.errors import RerankError
 
 _HYDRA_COMMANDS = ("train", "evaluate")
-COMMANDS = (*_HYDRA_COMMANDS, "compare")
+COMMANDS = (*_HYDRA_COMMANDS, "prepare", "compare", "export")
 
 _PATH_KEYS = {
     *(

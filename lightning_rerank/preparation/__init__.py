@@ -1,0 +1,1 @@
+"""From raw collections to training lists: mining, teacher labels and splits."""
