@@ -1,6 +1,8 @@
 """TREC qrels and runs, the formats in which judgements and rankings are exchanged."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import isfinite, isnan
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.errors import InputError
 
 _BEIR_HEADER = ["query-id", "corpus-id", "score"]
+_RESULT = re.compile(r"\S+\s+(Q0|0)\s+\S+\s+\d+\s+[-+.,\de]+\s+\S", re.IGNORECASE)
 
 
 def read_qrels(path: str | Path) -> Qrels:
@@ -36,16 +39,25 @@ def read_qrels(path: str | Path) -> Qrels:
 def read_run(path: str | Path) -> Run:
     """Read `qid Q0 docid rank score tag`. As in trec_eval, the scores rank, not the ranks."""
     run: Run = {}
+    for number, (qid, docid, score) in stream_run(path):
+        scores = run.setdefault(qid, {})
+        if docid in scores:
+            raise InputError(f"{locate(path, number)}: duplicate docid {docid!r} for qid {qid!r}")
+        scores[docid] = score
+    return run
+
+
+def stream_run(path: str | Path) -> Iterator[tuple[int, tuple[str, str, float]]]:
+    """Each line's number, with its qid, docid and score."""
     for number, line in read_lines(path):
         try:
-            qid, docid, score = _parse_result(line)
-            scores = run.setdefault(qid, {})
-            if docid in scores:
-                raise InputError(f"duplicate docid {docid!r} for qid {qid!r}")
-            scores[docid] = score
+            yield number, _parse_result(line)
         except InputError as error:
             raise InputError(f"{locate(path, number)}: {error}") from None
-    return run
+
+
+def is_run(path: str | Path) -> bool:
+    return any(_RESULT.match(line) for _, line in islice(read_lines(path), 1))
 
 
 def write_run(path: str | Path, run: Run, tag: str = "lightning-rerank") -> None:

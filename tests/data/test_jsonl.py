@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from lightning_rerank.data.jsonl import read_lists
 from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.data.readers import read_lists
 from lightning_rerank.errors import InputError
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -118,9 +118,10 @@ def test_a_bad_line_is_named(read, path, bad, message):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_a_json_array_is_told_from_json_lines(read, indent):
-    with pytest.raises(InputError, match="write JSON Lines"):
-        read(json.dumps([json.loads(line())], indent=indent))
+def test_a_json_array_reads_as_json_lines_do(read, path, indent):
+    _, second = read(json.dumps([json.loads(line(passage()))] * 2, indent=indent))
+    assert second.candidates == (Candidate("auto-d1", "The moon pulls."),)
+    assert second.origin == f"{path}, item 2"
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

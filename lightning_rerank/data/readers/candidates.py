@@ -1,0 +1,51 @@
+"""What holds for a list's candidates, whatever format they came in."""
+
+import json
+from collections.abc import Iterable, Sized
+from math import isfinite
+
+from msgspec.structs import replace
+
+from lightning_rerank.data.lists import Candidate
+from lightning_rerank.errors import InputError
+
+MAX_CANDIDATES = 10_000
+
+
+def name(value: str | int | None, default: str = "") -> str:
+    return default if value is None else str(value)
+
+
+def numbered(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
+    """Those with no docid get one from their position."""
+    return tuple(
+        each if each.docid else replace(each, docid=f"auto-d{number}")
+        for number, each in enumerate(candidates, start=1)
+    )
+
+
+def in_neutral_order(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
+    """For formats that list the best first, where the order would give the labels away."""
+    return numbered(sorted(candidates, key=lambda candidate: candidate.tiebreak))
+
+
+def check_length(candidates: Sized) -> None:
+    if len(candidates) > MAX_CANDIDATES:
+        raise InputError(f"this query has more than the limit of {MAX_CANDIDATES:,} candidates")
+
+
+def check_candidates(candidates: tuple[Candidate, ...]) -> None:
+    check_length(candidates)
+    has_teacher = any(candidate.teacher_score is not None for candidate in candidates)
+    docids = set()
+    for index, each in enumerate(candidates):
+        if not isfinite((each.label or 0) + (each.score or 0) + (each.teacher_score or 0)):
+            for key in ("label", "score", "teacher_score"):
+                if not isfinite(value := getattr(each, key) or 0):
+                    raise InputError(f"candidates[{index}].{key} is {json.dumps(value)}")
+        if each.docid in docids:
+            raise InputError(f"duplicate docid {each.docid!r} at candidates[{index}]")
+        docids.add(each.docid)
+        # Unlike a label, a teacher's score has no natural zero to fall back on.
+        if has_teacher and each.teacher_score is None:
+            raise InputError(f"candidates[{index}].teacher_score is missing; give all or none")

@@ -1,0 +1,80 @@
+"""RankZephyr's and FIRST's training conversations, taken apart into lists again."""
+
+import re
+from collections import Counter
+from string import ascii_uppercase
+
+from msgspec import Struct, field
+
+from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.data.readers.candidates import numbered
+from lightning_rerank.data.readers.requests import ListRecord
+from lightning_rerank.errors import InputError
+
+_PASSAGE_START = re.compile(r"^\[(\d+|[A-Z])\] ?", re.MULTILINE)
+# The templates put a full stop after the query.
+_QUERY = re.compile(r"^(?:search query|search|query): *(.*?)\.?\s*$", re.MULTILINE | re.IGNORECASE)
+_IDENTIFIER = re.compile(r"\[\s*(\d+|[A-Z])\s*\]")
+
+
+class _Message(Struct):
+    """With the keys of chat templates, or with ShareGPT's."""
+
+    role: str = ""
+    content: str = ""
+    sender: str = field(default="", name="from")
+    value: str = ""
+
+
+class Conversation(ListRecord):
+    messages: list[_Message] | None = None
+    conversations: list[_Message] | None = None
+
+    def to_list(self, notes: Counter[str]) -> RankingList:
+        prompts, answers = self._said_by("user", "human"), self._said_by("assistant", "gpt")
+        if not prompts or not answers:
+            raise InputError("a conversation needs a user's prompt and an assistant's ranking")
+        query, passages = _take_apart("\n".join(prompts))
+        order = _order(answers[-1], passages)
+        if len(order) < len(passages):
+            notes["rankings leave out passages, which tie for the last place"] += 1
+        scores = {each: float(len(passages) - place) for place, each in enumerate(order)}
+        candidates = (
+            Candidate("", text, teacher_score=scores.get(identifier, 0.0))
+            for identifier, text in passages.items()
+        )
+        return self._list(query, numbered(candidates))
+
+    def _said_by(self, *roles: str) -> list[str]:
+        messages = self.messages or self.conversations or []
+        return [m.content or m.value for m in messages if (m.role or m.sender).lower() in roles]
+
+
+def _take_apart(prompt: str) -> tuple[str, dict[str, str]]:
+    """The query, and the passages by identifier."""
+    starts: list[re.Match[str]] = []
+    for match in _PASSAGE_START.finditer(prompt):
+        # A line inside a passage may start with a footnote's number.
+        uses_letters = (starts[0] if starts else match)[1].isalpha()
+        count = len(starts)
+        if match[1] == (ascii_uppercase[count : count + 1] if uses_letters else str(count + 1)):
+            starts.append(match)
+    if not starts:
+        raise InputError("the prompt has no passages: no line starts with [1] or [A]")
+    if not (queries := list(_QUERY.finditer(prompt, starts[-1].end()))):
+        raise InputError("the prompt has no line `Search Query: ...` below its passages")
+    ends = [*(match.start() for match in starts[1:]), queries[-1].start()]
+    spans = zip(starts, ends, strict=True)
+    return queries[-1][1], {start[1]: prompt[start.end() : end].strip() for start, end in spans}
+
+
+def _order(answer: str, passages: dict[str, str]) -> list[str]:
+    order = _IDENTIFIER.findall(answer.rpartition("</think>")[2])
+    if not order:
+        raise InputError(f"the answer {answer[:40]!r} is not a ranking such as [2] > [1]")
+    for identifier, count in Counter(order).items():
+        if identifier not in passages:
+            raise InputError(f"the answer ranks [{identifier}], which is not in the prompt")
+        if count > 1:
+            raise InputError(f"the answer ranks [{identifier}] more than once")
+    return order

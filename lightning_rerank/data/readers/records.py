@@ -1,0 +1,112 @@
+"""Sources whose items have named fields: JSON, Parquet and Hugging Face datasets."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from lightning_rerank.data.lines import MAX_LINE, locate, read_lines
+from lightning_rerank.data.readers import huggingface
+from lightning_rerank.data.readers.options import SplitName
+from lightning_rerank.errors import InputError
+
+T = TypeVar("T")
+
+# Not strict: "2" reads as 2.
+_decoder: Callable[[Any], Any] = cache(lambda kind: msgspec.json.Decoder(kind, strict=False))
+
+
+class Record(NamedTuple):
+    origin: str
+    content: Any
+    """A line of JSON, which is quickest to parse straight into its type, or else its value."""
+
+    def parse(self, kind: type[T]) -> T:
+        try:
+            if not isinstance(self.content, str):
+                return msgspec.convert(self.content, kind, strict=False)
+            try:
+                return _decoder(kind).decode(self.content)
+            except msgspec.ValidationError:
+                raise
+            except msgspec.DecodeError:
+                return msgspec.convert(_python_json(self.content, self.origin), kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self.origin}: {error}") from None
+
+
+def open_records(path: str, split: SplitName) -> tuple[list[str], Iterator[Record]] | None:
+    """The first record's keys and all the records, or None for a text table or a run."""
+    if huggingface.is_dataset(path):
+        records = _numbered(f"{path}, row", huggingface.read_rows(path, split))
+    elif _is_parquet(path):
+        records = _numbered(f"{path}, row", _parquet_rows(path))
+    else:
+        start = next(read_lines(path))[1]
+        if start == "{" or (start[0] == "[" and start[1:].lstrip()[:1] in ("", "{", "]")):
+            records = _numbered(f"{path}, item", _json_items(path))
+        elif start[0] == "{":
+            records = (Record(locate(path, number), line) for number, line in read_lines(path))
+        else:
+            return None
+    if (first := next(records, None)) is None:
+        raise InputError(f"{path}: there is nothing in it")
+    return list(first.parse(dict)), chain([first], records)
+
+
+def _numbered(prefix: str, values: Iterator[Any]) -> Iterator[Record]:
+    return (Record(f"{prefix} {number}", value) for number, value in enumerate(values, start=1))
+
+
+def _python_json(text: str, origin: str) -> Any:
+    """Read the bare NaN and Infinity that `json.dumps` writes, so that a message can name them."""
+    try:
+        value = json.loads(text)
+        msgspec.json.encode(value)  # `json` lets through lone surrogates, which break tokenizers.
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, " * ("\n" in text) + f"column {error.colno}"
+        raise InputError(f"{origin}: not valid JSON at {place} ({error.msg})") from None
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        raise InputError(f"{origin}: {half!a} is half of a Unicode character") from None
+    return value
+
+
+def _json_items(path: str) -> Iterator[Any]:
+    """A JSON document can only be parsed whole, so it has a line's limit."""
+    lines: list[str] = []
+    size = 0
+    for number, line in read_lines(path):
+        lines += [""] * (number - 1 - len(lines)) + [line]
+        if (size := size + len(line)) > MAX_LINE:
+            raise InputError(
+                f"{path}: a JSON array is limited to {MAX_LINE:,} characters; write JSON Lines, "
+                "one object on each line"
+            )
+    value = _python_json("\n".join(lines), path)
+    yield from value if isinstance(value, list) else [value]
+
+
+def _is_parquet(path: str) -> bool:
+    if not (file := Path(path).expanduser()).is_file():
+        return False
+    with file.open("rb") as stream:
+        return stream.read(4) == b"PAR1"
+
+
+def _parquet_rows(path: str) -> Iterator[dict[str, Any]]:
+    from pyarrow import ArrowException, parquet  # Slow to import.
+
+    try:
+        # Unbuffered, a row group is read whole, and many files are one row group.
+        with parquet.ParquetFile(
+            Path(path).expanduser(), buffer_size=1 << 20, pre_buffer=False
+        ) as file:
+            for batch in file.iter_batches(batch_size=256, use_threads=False):
+                yield from batch.to_pylist()
+    except (ArrowException, OSError) as error:
+        raise InputError(f"{path}: cannot be read as Parquet: {error}") from None

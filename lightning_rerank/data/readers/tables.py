@@ -1,0 +1,94 @@
+"""Lists from tables with a pair or a triple in each row. A query's rows need not be together."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.data.readers import columns
+from lightning_rerank.data.readers.candidates import MAX_CANDIDATES, in_neutral_order, numbered
+from lightning_rerank.data.readers.rows import Row
+from lightning_rerank.data.readers.spool import Spool
+from lightning_rerank.errors import InputError
+
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?|true|false", re.IGNORECASE)
+
+
+def _unnamed(rows: list[list[str]]) -> Sequence[str] | None:
+    first = rows[0]
+    if len(first) == 4 and first[0].isdigit() and first[1].isdigit():
+        return "qid", "docid", "query", "passage"  # MS MARCO's top 1000.
+    if len(first) != 3 or not any(" " in cell for row in rows for cell in row[1:2]):
+        return None  # Passages have spaces, and ids have none.
+    if _NUMBER.fullmatch(first[2]):
+        return "query", "passage", "label"
+    has_labels = all(_NUMBER.fullmatch(row[-1]) for row in rows[1:]) and len(rows) > 1
+    is_header = " " not in first[1] + first[2]
+    return None if has_labels or is_header else ("query", "positive", "negative")
+
+
+SCHEMA = columns.Schema(
+    {
+        "qid": columns.QID,
+        "docid": columns.DOCID,
+        "query": columns.QUERY,
+        "passage": (*columns.PASSAGE, "atext", "answer", "sentence", "sentence2"),
+        "positive": ("positive", "pos", "positive_passage"),
+        "negative": ("negative", "neg", "negative_passage"),
+        "label": columns.LABEL,
+        **{role: (role,) for role in ("title", "score", "teacher_score", "instruction", "segment")},
+    },
+    required=[("query", "passage"), ("query", "positive")],
+    unnamed=_unnamed,
+)
+
+
+def table_lists(rows: Iterator[Row]) -> Iterator[RankingList]:
+    """Rows belong together by their qid or, where there is none, by their query."""
+    has_triples = False
+
+    def parts() -> Iterator[tuple[str, RankingList]]:
+        nonlocal has_triples
+        for (qid, query), together in groupby(rows, lambda r: (r[1].get("qid", ""), r[1]["query"])):
+            while chunk := list(islice(together, MAX_CANDIDATES)):
+                origin, first = chunk[0]
+                has_triples = "positive" in first
+                candidates = tuple(each for _, row in chunk for each in _candidates(row))
+                rest = first.get("instruction", ""), first.get("segment", ""), origin
+                key = f"id {qid}" if qid else f"text {query}"
+                yield key, RankingList(qid, query, candidates, *rest)
+
+    with Spool(parts(), RankingList) as spool:
+        for key in spool:
+            yield _joined(spool[key], has_triples)
+
+
+def _candidates(row: dict[str, Any]) -> list[Candidate]:
+    if "positive" in row:
+        sides = ((row["positive"], 1.0), (row.get("negative"), 0.0))
+        return [Candidate("", text, label=label) for text, label in sides if text]
+    numbers = row.get("label"), row.get("score"), row.get("teacher_score")
+    return [Candidate(row.get("docid", ""), row["passage"], row.get("title", ""), *numbers)]
+
+
+def _joined(parts: Iterator[RankingList], has_triples: bool) -> RankingList:
+    first = next(parts)
+    candidates = list(first.candidates)
+    for part in parts:
+        if part.query != first.query:
+            raise InputError(
+                f"{part.origin}: qid {part.qid!r} has the query {part.query[:60]!r}, "
+                f"but {first.query[:60]!r} in {first.origin}"
+            )
+        candidates += part.candidates
+        # Triples repeat their positive, so they need twice the room until they are merged.
+        if len(candidates) > MAX_CANDIDATES * 2:
+            candidates = list(dict.fromkeys(candidates)) if has_triples else candidates
+            if len(candidates) > MAX_CANDIDATES:
+                break  # It will be refused.
+    if has_triples:
+        return replace(first, candidates=in_neutral_order(dict.fromkeys(candidates)))
+    return replace(first, candidates=numbered(candidates))
