@@ -1,7 +1,7 @@
 """The language model, run on prompts: packed where that is exact, and padded otherwise."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -24,6 +24,7 @@ from lightning_rerank.model.fused.norm import fuse_norms
 from lightning_rerank.model.hardware import Hardware, reuse_freed_memory
 from lightning_rerank.model.neftune import adding_noise
 from lightning_rerank.model.readout import reading
+from lightning_rerank.model.usage import Usage
 from lightning_rerank.prompt.batch import pack, pad
 from lightning_rerank.prompt.prompt import Prompt
 
@@ -50,6 +51,7 @@ class Backbone(nn.Module):
             model, hardware, checkpointing=checkpointing, shards=shards or 1
         )
         self.neftune_alpha = neftune_alpha
+        self.usage = Usage()
         self._own_attention = model.config._attn_implementation
         self._packed_reach = packed_reach(model.config) if fast else 0
         self._prepare_layers(checkpointing)
@@ -71,9 +73,17 @@ class Backbone(nn.Module):
             yield taken
 
     def forward(
-        self, prompts: Sequence[Prompt], tokens: Sequence[int], *, vocabulary: bool = False
+        self,
+        prompts: Sequence[Prompt],
+        tokens: Sequence[int],
+        *,
+        vocabulary: bool = False,
+        states: bool = False,
     ) -> Tensor:
-        """fp32 logits of `tokens`, or of the whole vocabulary, a row for each position read."""
+        """A row for each position read, in fp32.
+
+        It holds the logits of `tokens`, those of the whole `vocabulary`, or the LM head's input.
+        """
         device = self.hardware.device
         inputs: dict[str, Any] = {}
         if all(map(self._packs, prompts)):
@@ -90,16 +100,21 @@ class Backbone(nn.Module):
         else:
             batch = pad(prompts)
         self._use_attention(PACKED if inputs else self._own_attention)
+        self.usage += Usage(passes=1, tokens=batch.real_tokens)
 
         with ExitStack() as hooks, self.hardware.autocast():
             head = self.model.get_output_embeddings()
-            read = torch.tensor(tokens, device=device)
-            hooks.enter_context(reading(head, batch.rows.to(device), read, vocabulary=vocabulary))
+            rows, read = batch.rows.to(device), torch.tensor(tokens, dtype=torch.long).to(device)
+            seen = hooks.enter_context(reading(head, rows, read, vocabulary=vocabulary))
             if self.training and self.neftune_alpha:
                 embeddings = self.model.get_input_embeddings()
                 hooks.enter_context(adding_noise(embeddings, self.neftune_alpha, batch.lengths))
             output = self.model(input_ids=batch.tokens.to(device), use_cache=False, **inputs)
-        return output.logits.squeeze(0)
+        return (seen[0].float() if states else output.logits).squeeze(0)
+
+    def without_gradients(self) -> AbstractContextManager:
+        """FSDP cannot gather weights in inference mode."""
+        return torch.no_grad() if self.is_sharded else torch.inference_mode()
 
     def freeze(self) -> None:
         """Merges LoRA and fixes the weights, for good."""
@@ -119,6 +134,10 @@ class Backbone(nn.Module):
     def _frozen_linears(self) -> Iterator[tuple[nn.Module, str, nn.Module]]:
         for layer in self.layers if self._packed_reach else []:
             yield from frozen_linears(layer, self.hardware.dtype)
+
+    @property
+    def width(self) -> int:
+        return self.model.get_output_embeddings().in_features
 
     @property
     def layers(self) -> list[nn.Module]:

@@ -12,11 +12,14 @@ from torch import Tensor, nn
 
 
 @contextmanager
-def reading(head: nn.Module, rows: Tensor, tokens: Tensor, *, vocabulary: bool) -> Iterator[None]:
+def reading(
+    head: nn.Module, rows: Tensor, tokens: Tensor, *, vocabulary: bool
+) -> Iterator[list[Tensor]]:
     """Makes `head` return fp32 logits, [1, rows, tokens], for the flattened positions `rows`.
 
     With `vocabulary` the last axis is the whole vocabulary, and only `tokens` are computed in fp32.
     They are, because bf16 logits tie so often that they cannot rank.
+    The list that it yields is given the states of those rows.
     """
     states: list[Tensor] = []
 
@@ -27,8 +30,8 @@ def reading(head: nn.Module, rows: Tensor, tokens: Tensor, *, vocabulary: bool) 
     def read_tokens(linear: Any, _: Any, logits: Tensor) -> Tensor:
         bias = None if linear.bias is None else linear.bias[tokens].float()
         with torch.autocast(logits.device.type, enabled=False):
-            exact = nn.functional.linear(states.pop().float(), linear.weight[tokens].float(), bias)
+            exact = nn.functional.linear(states[0].float(), linear.weight[tokens].float(), bias)
         return logits.float().index_copy_(-1, tokens, exact) if vocabulary else exact
 
     with head.register_forward_pre_hook(select_rows), head.register_forward_hook(read_tokens):
-        yield
+        yield states

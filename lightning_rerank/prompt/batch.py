@@ -31,6 +31,7 @@ class Batch:
     """For each token, the length of the sequence that it belongs to."""
     rows: Tensor
     """The flattened positions whose logits are read, prompt by prompt."""
+    real_tokens: int
     positions: Tensor | None = None
     segments: list[Segment] = field(default_factory=list)
     linked: list[list[Segment]] = field(default_factory=list)
@@ -47,7 +48,7 @@ def pad(prompts: Sequence[Prompt]) -> Batch:
     tokens = pad_sequence(sequences, batch_first=True)
     rows = [row * tokens.shape[1] + position for row, read in enumerate(reads) for position in read]
     lengths = torch.tensor([[len(sequence)] for sequence in sequences])
-    return Batch(tokens, lengths.expand_as(tokens), torch.tensor(rows))
+    return Batch(tokens, lengths.expand_as(tokens), torch.tensor(rows), int(lengths.sum()))
 
 
 def pack(prompts: Sequence[Prompt]) -> Batch:
@@ -69,7 +70,8 @@ def pack(prompts: Sequence[Prompt]) -> Batch:
         row.segments[-1] = blocks[-1]  # The filler is no part of a block, whose end is read.
     columns = np.array([[row.tokens], [row.lengths], [row.positions]])  # Faster than torch's.
     tokens, lengths, positions = torch.from_numpy(columns)
-    return Batch(tokens, lengths, torch.tensor(rows), positions, row.segments, linked)
+    real_tokens = sum(prompt.length for prompt in prompts)
+    return Batch(tokens, lengths, torch.tensor(rows), real_tokens, positions, row.segments, linked)
 
 
 class _Row:

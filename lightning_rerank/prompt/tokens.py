@@ -4,18 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-
-from transformers import PreTrainedTokenizerBase
+from typing import TYPE_CHECKING
 
 from lightning_rerank.prompt.prompt import Tokens
 
+if TYPE_CHECKING:  # Schedules use this module, and must not wait for transformers to load.
+    from transformers import PreTrainedTokenizerBase
+
 _FIELD = re.compile(r"( ?)\{(query|instruction|num)\}")
 _CACHED_TEXTS = 2**15
-_LONGEST_TOKEN = 64  # Characters. Bounds the work on a huge passage, most of which is cut.
+LONGEST_TOKEN = 64  # Characters. Bounds the work on a huge passage, most of which is cut.
 
 
 class TextEncoder:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
         self.tokenizer = tokenizer
         self._newline = self._markup("\n", opening=True)
         self.markup = lru_cache(_CACHED_TEXTS)(self._markup)
@@ -41,7 +43,7 @@ class TextEncoder:
         if len(cached) > _CACHED_TEXTS:
             cached.clear()
         if new := [text for text in dict.fromkeys(texts) if text not in cached]:
-            encoded = self._continue([space + _one_line(text, limit) for text in new], plain=True)
+            encoded = self._continue([space + one_line(text, limit) for text in new], plain=True)
             cached.update(zip(new, (tokens[:limit] for tokens in encoded), strict=True))
         return [cached[text] for text in texts]
 
@@ -68,9 +70,10 @@ class TextEncoder:
         return [tuple(tokens) for tokens in encoded.input_ids]
 
 
-def _one_line(text: str, limit: int | None) -> str:
+def one_line(text: str, limit: int | None) -> str:
+    """With single spaces, and cut to what `limit` tokens could hold."""
     if limit is None:
         line = " ".join(text.split())
     else:
-        line = " ".join(text.split(maxsplit=limit)[:limit])[: limit * _LONGEST_TOKEN]
+        line = " ".join(text.split(maxsplit=limit)[:limit])[: limit * LONGEST_TOKEN]
     return line.encode(errors="replace").decode()

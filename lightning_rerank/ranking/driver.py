@@ -24,19 +24,6 @@ def drive(tasks: Iterable[Task[Result]], score: ScoreLists) -> list[Result]:
     return results
 
 
-def rerank(
-    lists: Sequence[RankingList], score: ScoreLists, schedule: Schedule, depth: int | None = None
-) -> list[Ranked]:
-    """Candidates past `depth` follow the others, in their input order."""
-    tasks = (Query(ranking, depth).rank(schedule) for ranking in lists)
-    return [ranked for (ranked,) in drive(tasks, score)]
-
-
-def count_requests(lists: Sequence[RankingList], schedule: Schedule, depth: int) -> int:
-    """The most sub-lists that `rerank` will score."""
-    return sum(schedule.prompts(min(len(ranking), depth)) for ranking in lists)
-
-
 def as_run(lists: Sequence[RankingList], results: Sequence[Ranked]) -> Run:
     return {
         ranking.qid: {

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.prompt.tokens import LONGEST_TOKEN, one_line
 
 if TYPE_CHECKING:
     from lightning_rerank.prompt.layout import Layout
 
 _CACHED_DOCUMENTS = 2**13
-_LONGEST_TOKEN = 64  # Characters.
 
 
 class Splitter:
@@ -26,8 +26,8 @@ class Splitter:
         self._split = lru_cache(_CACHED_DOCUMENTS)(self._split_text)
 
     def __call__(self, document: Candidate) -> list[Candidate]:
-        title = _start(document.title, self._limit)
-        parts = self._split(title, _start(document.text, self._limit * self._max_passages))
+        title = one_line(document.title, self._limit)
+        parts = self._split(title, one_line(document.text, self._limit * self._max_passages))
         if not parts:
             return [document]
         # Documents may share a passage, and their own tiebreak then decides.
@@ -43,7 +43,7 @@ class Splitter:
 
     def _parts(self, title: str, text: str) -> Iterator[str]:
         while text:
-            part = self._first_part(title, text[: self._limit * _LONGEST_TOKEN]) or text[0]
+            part = self._first_part(title, text[: self._limit * LONGEST_TOKEN]) or text[0]
             yield part
             text = text[len(part) :].lstrip()
 
@@ -67,11 +67,6 @@ class Splitter:
             for each in (text, f"{text} a")
         )
         return as_is != longer
-
-
-def _start(text: str, tokens: int) -> str:
-    """On one line, and cut to what that many tokens could hold."""
-    return " ".join(text.split(maxsplit=tokens)[:tokens])[: tokens * _LONGEST_TOKEN]
 
 
 def _cut(text: str, length: int) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-import torch
 from torch import Tensor
 
 from lightning_rerank.data.lists import RankingList
@@ -37,8 +36,7 @@ def score_lists(
     prompts = [scorer.layout.encode(ranking) for ranking in lists]
     scores: list[list[float]] = [[] for _ in lists]
     for indices in scorer.backbone.passes(prompts):
-        # FSDP cannot gather weights in inference mode.
-        with torch.no_grad() if scorer.backbone.is_sharded else torch.inference_mode():
+        with scorer.backbone.without_gradients():
             values = scorer([prompts[index] for index in indices]).values.cpu()
         for index, row in zip(indices, values, strict=True):
             if not row[: len(lists[index])].isfinite().all():

@@ -1,0 +1,97 @@
+"""What FIRST and generation share: one sequence, with the passages under identifiers."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
+from string import ascii_uppercase as LETTERS
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.errors import InputError
+from lightning_rerank.prompt.prompt import Prompt, Tokens
+from lightning_rerank.prompt.template import Template
+
+_IDENTIFIER = re.compile(r"\[([A-Z])\]")
+_FEWER_PASSAGES = "the passages in one prompt (data.list_size, schedule.window)"
+
+
+class Listing(ABC):
+    readout: list[int]
+
+    def __init__(self, template: Template, *, identifier_first: bool) -> None:
+        self.template = template
+        self._encoder = template.encoder
+        self._identifier_first = identifier_first
+
+    @abstractmethod
+    def _prompt(self, size: int, tokens: Tokens, grades: Sequence[Sequence[int]] | None) -> Prompt:
+        """`grades` holds the candidates of each label, best first, if an answer is wanted."""
+
+    def encode(self, ranking: RankingList, *, with_answer: bool = False) -> Prompt:
+        grades = _grades(ranking) if with_answer else None
+        prompt = self._assemble(ranking, self._passages(ranking), grades)
+        self._require_fit(ranking, prompt)
+        return prompt
+
+    def check(self, lists: Iterable[RankingList], width: int, *, with_answer: bool = False) -> None:
+        longest_possible = (0,) * self.template.max_passage_tokens
+        for ranking in lists:
+            size = min(width, len(ranking))
+            grades = [[index] for index in range(size)] if with_answer else None
+            worst_case = self._assemble(ranking, [longest_possible] * size, grades)
+            # Most lists fit whatever their passages hold, and need not be tokenized here.
+            if not self.template.fits(worst_case.reach):
+                passages = sorted(self._passages(ranking), key=len, reverse=True)
+                self._require_fit(ranking, self._assemble(ranking, passages[:size], grades))
+
+    def line_ends(self, ranking: RankingList) -> list[int]:
+        """Where in the prompt each candidate's line has its last token."""
+        lengths = map(len, self._pieces(ranking, self._passages(ranking)))
+        return [end - 1 for end in accumulate(lengths)][1:-1]
+
+    def _passages(self, ranking: RankingList) -> list[Tokens]:
+        space = " " if self._identifier_first else ""
+        passages = [self._escape(candidate.passage) for candidate in ranking.candidates]
+        return self._encoder.texts(passages, space, self.template.max_passage_tokens)
+
+    def _assemble(
+        self,
+        ranking: RankingList,
+        passages: Sequence[Tokens],
+        grades: Sequence[Sequence[int]] | None,
+    ) -> Prompt:
+        return self._prompt(len(passages), tuple(chain(*self._pieces(ranking, passages))), grades)
+
+    def _pieces(self, ranking: RankingList, passages: Sequence[Tokens]) -> list[Tokens]:
+        """The header, a line for each passage, and the footer."""
+        if len(passages) > len(LETTERS):
+            raise InputError(
+                f"{ranking.origin}: there are {len(LETTERS)} letters, too few for "
+                f"{len(passages)} passages. Lower {_FEWER_PASSAGES}."
+            )
+        markup = self._encoder.markup
+        header, footer = self.template.surround(ranking, len(passages), self._escape)
+        named = zip(LETTERS, passages, strict=False)
+        if self._identifier_first:
+            lines = [markup(f"[{name}]") + passage + markup("\n") for name, passage in named]
+        else:
+            lines = [passage + markup(f" [{name}]\n") for name, passage in named]
+        return [header, *lines, footer]
+
+    def _escape(self, text: str) -> str:
+        """In users' text, `[B]` must not read as the second passage's identifier."""
+        return _IDENTIFIER.sub(r"(\1)", text)
+
+    def _require_fit(self, ranking: RankingList, prompt: Prompt) -> None:
+        advice = f"data.max_passage_tokens or {_FEWER_PASSAGES}"
+        self.template.require_fit(ranking, prompt.reach, lower=advice)
+
+
+def _grades(ranking: RankingList) -> list[list[int]]:
+    """Ties stand in an order that owes nothing to the input's, which would teach position bias."""
+    labels = ranking.labels
+    indices = sorted(range(len(ranking)), key=lambda index: ranking.candidates[index].tiebreak)
+    return [
+        [index for index in indices if labels[index] == label]
+        for label in sorted(set(labels), reverse=True)
+    ]
