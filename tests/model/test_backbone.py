@@ -112,7 +112,7 @@ def products_in_fp32(monkeypatch):
     """Takes the kernels that bf16 takes, in a precision that shows any error."""
     for module in (blocks, sequences):
         monkeypatch.setattr(module, "prefers_products", lambda _: True)
-    monkeypatch.setattr(mlp, "_recomputes", lambda _: True)
+    monkeypatch.setattr(mlp._Thrift, "recomputes", lambda *_: True)
 
 
 @both_layouts

@@ -3,6 +3,7 @@
 Autograd keeps four of them for each token. This keeps two, or one.
 """
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,35 +18,52 @@ _GATED_MLPS = {
     f"{name}MLP" for name in ("Granite", "Llama", "Mistral", "Olmo2", "Qwen2", "Qwen3", "SmolLM3")
 }
 _FEW_ROWS = 1024
+_GROWTH_IF_KEPT = 0.3  # Of all that a token keeps for the backward pass.
 
 
 def fuse_mlps(model: Any) -> None:
-    for module in model.modules():
-        if type(module).__name__ in _GATED_MLPS and model.config.hidden_act == "silu":
-            module.forward = partial(_forward, module)
+    mlps = [module for module in model.modules() if type(module).__name__ in _GATED_MLPS]
+    if mlps and model.config.hidden_act == "silu":
+        for number, mlp in enumerate(mlps, 1):
+            mlp.forward = partial(_forward, mlp, _Thrift(number / len(mlps)))
 
 
-def _forward(mlp: Any, x: Tensor) -> Tensor:
+@dataclass
+class _Thrift:
+    """Whether a layer recomputes its second activation, for a tenth more time in bf16 on a CPU.
+
+    The longest pass sets the peak of memory. A shorter one keeps as much as fits below that.
+    """
+
+    depth: float
+    longest: int = 0
+
+    def recomputes(self, x: Tensor) -> bool:
+        self.longest = max(self.longest, len(x))
+        if x.device.type != "cpu" or x.dtype != torch.bfloat16 or len(x) <= _FEW_ROWS:
+            return False
+        return len(x) * (1 + _GROWTH_IF_KEPT * self.depth) > self.longest
+
+
+def _forward(mlp: Any, thrift: _Thrift, x: Tensor) -> Tensor:
     if not torch.is_grad_enabled():
         return mlp.down_proj(silu(mlp.gate_proj(x), inplace=True).mul_(mlp.up_proj(x)))
     layers = mlp.gate_proj, mlp.up_proj, mlp.down_proj
     if not all(isinstance(layer, FusedLora) and layer.is_plain for layer in layers):
         return type(mlp).forward(mlp, x)
-    factors = (factor for layer in layers for factor in layer.factors)
-    return _GatedMlp.apply(as_rows(x), layers, *factors).unflatten(0, x.shape[:-1])
-
-
-def _recomputes(x: Tensor) -> bool:
-    """In bf16 on a CPU, a twentieth more time saves a long list a fifth of its activations."""
-    return x.device.type == "cpu" and x.dtype == torch.bfloat16 and len(x) > _FEW_ROWS
+    rows, factors = as_rows(x), (factor for layer in layers for factor in layer.factors)
+    output = _GatedMlp.apply(rows, layers, thrift.recomputes(rows), *factors)
+    return output.unflatten(0, x.shape[:-1])
 
 
 class _GatedMlp(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, layers: tuple[nn.Module, ...], *_: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, layers: tuple[nn.Module, ...], recomputes: bool, *_: Tensor
+    ) -> Tensor:
         gate, up = Adapted.of(layers[0], x), Adapted.of(layers[1], x)
         gates, values = gate.output(x), up.output(x)
-        ctx.save_for_backward(x, gates, None if _recomputes(x) else values)
+        ctx.save_for_backward(x, gates, None if recomputes else values)
         hidden = silu(gates).mul_(values)
         down = Adapted.of(layers[2], hidden)
         ctx.adapted = gate, up, down
@@ -60,4 +78,4 @@ class _GatedMlp(torch.autograd.Function):
         d_x, *d_up = up.gradients(x, opening.mul_(d_hidden))
         d_gates = torch.ops.aten.silu_backward(d_hidden.mul_(values), gates, grad_input=opening)
         d_x_by_gate, *d_gate = gate.gradients(x, d_gates)
-        return d_x.add_(d_x_by_gate), None, *d_gate, *d_up, *d_down
+        return d_x.add_(d_x_by_gate), None, None, *d_gate, *d_up, *d_down
