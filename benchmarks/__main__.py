@@ -17,6 +17,7 @@ from benchmarks.cases import CASES, Case, Job
 from benchmarks.clock import Lap, compete
 from benchmarks.inputs import RANDOM_MODELS, choose_lists, save_random_model, write_lists
 from lightning_rerank.cli.heap import LEAN_HEAP
+from lightning_rerank.cli.process import set_up_process
 
 Entries = dict[str, tuple[str, dict[str, Any]]]
 
@@ -125,6 +126,7 @@ def main() -> None:
     parser.add_argument("--lists", type=int, help="for each round")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of contestants' names")
     args = parser.parse_args()
+    set_up_process()
     os.environ["TQDM_DISABLE"] = "1"
     os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"  # Contestants are killed mid-run.
 

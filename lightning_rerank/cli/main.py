@@ -16,7 +16,7 @@ from hydra.errors import CompactHydraException
 from omegaconf import DictConfig
 
 from lightning_rerank.cli.heap import restart_with_lean_heap
-from lightning_rerank.cli.messages import set_up_output
+from lightning_rerank.cli.process import set_up_process
 from lightning_rerank.cli.sweep import SweepJob, sweep_job
 from lightning_rerank.errors import RerankError
 
@@ -75,7 +75,7 @@ def run(command: str, arguments: Sequence[str]) -> None:
 
 
 def _main_of(command: str) -> Callable[..., None]:
-    set_up_output()
+    set_up_process()
     return import_module(f"lightning_rerank.cli.{command}").main
 
 

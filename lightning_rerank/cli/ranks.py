@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from lightning_rerank.cli.messages import set_up_output
+from lightning_rerank.cli.process import set_up_process
 from lightning_rerank.settings.training import TrainerSettings
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def on_every_rank(work: Callable[["World"], None], settings: TrainerSettings) ->
 def _only_the_first_speaks(work: Callable[["World"], None], world: "World") -> None:
     from transformers.utils.logging import disable_progress_bar
 
-    set_up_output(logging.INFO if world.is_first else logging.ERROR)
+    set_up_process(logging.INFO if world.is_first else logging.ERROR)
     _quieten_lightning()
     if not world.is_first:
         disable_progress_bar()

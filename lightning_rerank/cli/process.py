@@ -1,4 +1,4 @@
-"""What the commands print."""
+"""What a command's process prints, and what its libraries may do."""
 
 import logging
 import os
@@ -12,10 +12,12 @@ class _Stderr(logging.Handler):
         print(self.format(record), file=sys.stderr)
 
 
-def set_up_output(level: int = logging.INFO) -> None:
+def set_up_process(level: int = logging.INFO) -> None:
     log = logging.getLogger("lightning_rerank")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(level)
     # Downloading a model is all that the hub is asked to do.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    # bm25s starts JAX wherever it is installed, and JAX would take three quarters of the GPU.
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
