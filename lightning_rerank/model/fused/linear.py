@@ -14,7 +14,11 @@ ADAPTER = "default"
 
 
 def fuse_lora(model: nn.Module) -> None:
-    fused: dict[type, type] = {lora.Linear: FusedLoraLinear, lora.Linear4bit: FusedLora4bit}
+    fused: dict[type, type] = {
+        lora.Linear: FusedLoraLinear,
+        lora.Linear4bit: FusedLora4bit,
+        lora.Linear8bitLt: FusedLora8bit,
+    }
     for module in model.modules():
         if type(module) in fused and not module.lora_variant:
             module.__class__ = fused[type(module)]
@@ -27,7 +31,7 @@ class FusedLora(nn.Module):
     lora_B: Any
     lora_dropout: Any
 
-    def frozen_weight(self) -> Tensor:
+    def frozen_weight(self, dtype: torch.dtype) -> Tensor:
         """[outputs, inputs]"""
         raise NotImplementedError
 
@@ -48,14 +52,25 @@ class FusedLora(nn.Module):
 
 
 class FusedLoraLinear(FusedLora, lora.Linear):
-    def frozen_weight(self) -> Tensor:
-        return self.weight.T if self.fan_in_fan_out else self.weight
+    def frozen_weight(self, dtype: torch.dtype) -> Tensor:
+        return (self.weight.T if self.fan_in_fan_out else self.weight).to(dtype)
 
 
 class FusedLora4bit(FusedLora, lora.Linear4bit):
-    def frozen_weight(self) -> Tensor:
+    def frozen_weight(self, dtype: torch.dtype) -> Tensor:
         packed: Any = self.weight
-        return bitsandbytes.functional.dequantize_4bit(packed.data, packed.quant_state)
+        return bitsandbytes.functional.dequantize_4bit(packed.data, packed.quant_state).to(dtype)
+
+
+class FusedLora8bit(FusedLora, lora.Linear8bitLt):
+    """Leaves the input whole. bitsandbytes would round it, in a way that depends on its batch."""
+
+    def frozen_weight(self, dtype: torch.dtype) -> Tensor:
+        base: Any = self.base_layer
+        # The rows' largest magnitudes, which bitsandbytes moves on its own first pass.
+        largest = base.state.SCB if base.weight.SCB is None else base.weight.SCB
+        weight = torch.empty_like(base.weight.data, dtype=dtype)
+        return torch.mul(base.weight.data, largest[:, None] / 127, out=weight)
 
 
 def as_rows(x: Tensor) -> Tensor:
@@ -96,7 +111,7 @@ class Adapted:
 
     @property
     def _weight(self) -> Tensor:
-        return self.layer.frozen_weight().to(self.a.dtype)
+        return self.layer.frozen_weight(self.a.dtype)
 
 
 class _Linear(torch.autograd.Function):
