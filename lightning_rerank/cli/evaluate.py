@@ -2,39 +2,31 @@
 
 import logging
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import msgspec
-import rich
 from omegaconf import DictConfig
 
 from lightning_rerank.cli import output
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved, typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
+from lightning_rerank.cli.evaluation_folders import default_folder, name_tests, place
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.sweep import SweepJob
-from lightning_rerank.data.lists import Qrels, RankingList, Run
-from lightning_rerank.data.splits import read_split
-from lightning_rerank.data.trec import check_run_ids, read_qrels, read_run, write_run
+from lightning_rerank.data.lists import Run
+from lightning_rerank.data.trec import read_run, write_run
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.metrics import check_measures, first_stage_run, judgements
-from lightning_rerank.evaluation.summary import as_table, summarise
+from lightning_rerank.evaluation.metrics import check_measures
+from lightning_rerank.evaluation.testset import TestSet, read_test_set
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
 if TYPE_CHECKING:
     from lightning_rerank.distributed.world import World
 
+__all__ = ["TestSet", "default_folder", "evaluate", "log_results", "main", "read_test_set"]
+
 log = logging.getLogger(__name__)
-
-
-class TestSet(NamedTuple):
-    lists: list[RankingList]
-    qrels: Qrels
-    against: str
-    """What `qrels` are, in words."""
 
 
 def main(config: DictConfig, job: SweepJob | None) -> None:
@@ -44,8 +36,8 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
         )
     config.data.train = config.data.val = None  # An experiment may demand them, for training.
     settings, _ = read_config(config, EvaluationSettings)
-    folder = output.choose_folder(settings, default_folder(settings), job)
-    check_measures(settings.metrics)
+    folder, _ = place(settings, name_tests([settings]), config, job)
+    check_measures(settings.metrics, **settings.measuring)
     if is_run_folder(folder):
         raise InputError(f"{folder} holds a training run: evaluate into another output_dir=")
     results = [output.METRICS_FILE] if settings.run else [output.METRICS_FILE, "run.trec"]
@@ -54,9 +46,7 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     run = read_run(settings.run) if settings.run else None
     test = read_test_set(settings, run)
     if run is not None:
-        if not any(qid in run for qid in test.qrels):
-            raise InputError(f"No query in {settings.run} has labels: set data.qrels to its qrels")
-        _upload(_score(settings, test, run, folder), settings, folder, resolved(config))
+        _upload(_save_scores(settings, test, run, folder), settings, folder, resolved(config))
         return
     adopt_checkpoint(config)
     settings, _ = read_config(config, EvaluationSettings)
@@ -85,70 +75,17 @@ def evaluate(
     def save() -> dict[str, Any]:
         (folder / output.METRICS_FILE).unlink(missing_ok=True)
         write_run(folder / "run.trec", run)
-        return _score(settings, test, run, folder)
+        return _save_scores(settings, test, run, folder)
 
     return world.on_first(save)
 
 
-def _score(settings: EvaluationSettings, test: TestSet, run: Run, folder: Path) -> dict[str, Any]:
-    if not test.qrels:
-        log.info(f"Wrote {folder / 'run.trec'}. There are no labels to score it against.")
-        return {}
-    runs = ({"first_stage": first_stage_run(test.lists)} if test.lists else {}) | {"reranked": run}
-    metrics = summarise(runs, test.qrels, settings.metrics) | {"against": test.against}
-    output.write_metrics(folder, metrics | {"settings": _provenance(settings)})
-    _report(metrics, run, test.qrels, folder)
-    return metrics
+def _save_scores(
+    settings: EvaluationSettings, test: TestSet, run: Run, folder: Path
+) -> dict[str, Any]:
+    from lightning_rerank.cli.evaluation_results import save_scores  # It imports SciPy.
 
-
-def default_folder(settings: EvaluationSettings) -> Path:
-    source = settings.data.test or settings.data.qrels or "stdlib"
-    name = Path(Path(source).name.removesuffix(".gz")).stem
-    if settings.order != "original":
-        name += f"-{settings.order}"
-    if settings.data.limit:
-        name += f"-first{settings.data.limit}"
-    if settings.checkpoint:
-        return Path(settings.checkpoint).expanduser().absolute().parent / "eval" / name
-    ranker = Path(settings.run or settings.model.name).absolute()
-    # Our own runs and models all have the same names.
-    label = (
-        f"{ranker.parent.name}-{ranker.name}"
-        if ranker.name in ("run.trec", "model")
-        else ranker.name
-    )
-    return Path("outputs", label, "eval", name)
-
-
-def _provenance(settings: EvaluationSettings) -> dict[str, Any]:
-    data = {key: getattr(settings.data, key) for key in ("test", "qrels", "limit")}
-    keys = ("run",) if settings.run else ("checkpoint", "order", "depth", "schedule", "seed")
-    return data | {key: msgspec.to_builtins(getattr(settings, key)) for key in keys}
-
-
-def read_test_set(settings: EvaluationSettings, run: Run | None = None) -> TestSet:
-    data = settings.data
-    if run is not None and data.qrels and not data.test:
-        qrels = read_qrels(data.qrels)
-        if data.limit:
-            qrels = {qid: qrels[qid] for qid in islice(run, data.limit) if qid in qrels}
-        return TestSet([], qrels, "the full qrels")
-    split = read_split(data, "test")
-    against = "the labels inside the lists" if split.qrels is None else "the full qrels"
-    if run is None:
-        check_run_ids(split.lists)
-    return TestSet(split.lists, judgements(*split), against)
-
-
-def _report(metrics: dict[str, Any], run: Run, qrels: Qrels, folder: Path) -> None:
-    rich.print(as_table(metrics))
-    log.info(f"Means over {len(qrels)} queries, against {metrics['against']}. Saved in {folder}")
-    if not any(docid in qrels[qid] for qid in run.keys() & qrels.keys() for docid in run[qid]):
-        log.warning("No document in the run is judged. Do the qrels use the same docids?")
-    if unranked := len(qrels.keys() - run.keys()):
-        log.warning(f"{unranked} of them are not in the run, and count as zero.")
-    if unjudged := len(run.keys() - qrels.keys()):
-        log.warning(f"{unjudged} other queries in the run are not scored.")
+    return save_scores(settings, test, run, folder)
 
 
 def _upload(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from scipy import stats
 
 from lightning_rerank.errors import InputError
@@ -83,6 +84,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
+def corrected(tests: Mapping[str, PairedTest]) -> dict[str, PairedTest]:
+    """The same tests, with Holm's p-values."""
+    p_values = holm([test.p_value for test in tests.values()])
+    return {
+        name: replace(test, p_value=p_value)
+        for (name, test), p_value in zip(tests.items(), p_values, strict=True)
+    }
+
+
 def format_p(p_value: float) -> str:
     return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
@@ -94,19 +104,19 @@ def verdict(tests: Mapping[str, PairedTest], baseline: str = "the first stage") 
         return f"One query cannot show whether {name} differs from {baseline}."
     direction = "better" if test.difference.mean > 0 else "worse"
     finding = f"Significantly {direction} than" if test.significant else "No clear difference from"
-    sentence = f"{finding} {baseline}: {name} {_evidence(test)}."
+    sentence = f"{finding} {baseline}: {name} {evidence(test)}."
     recall = tests.get(WEIGHTED_RECALL)
     ndcg_rises = any(_rises(each) for key, each in tests.items() if key.startswith("nDCG"))
     if recall is None or _rises(recall) or not ndcg_rises:
         return sentence
     outcome = "falls" if recall.significant else "does not"
-    return f"{sentence} nDCG rises, but weighted recall {outcome}: {_evidence(recall)}."
+    return f"{sentence} nDCG rises, but weighted recall {outcome}: {evidence(recall)}."
 
 
 def _rises(test: PairedTest) -> bool:
     return test.significant and test.difference.mean > 0
 
 
-def _evidence(test: PairedTest) -> str:
+def evidence(test: PairedTest) -> str:
     p_value = format_p(test.p_value)
     return f"{test.difference:+.4f}, p {p_value if p_value.startswith('<') else f'= {p_value}'}"

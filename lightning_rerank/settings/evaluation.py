@@ -1,20 +1,61 @@
 """The keys that only `evaluate` has."""
 
-from typing import Annotated
+from typing import Annotated, Any, Self
 
-from msgspec import Meta
+from msgspec import Meta, field
+from msgspec.structs import replace
 
-from lightning_rerank.settings.base import Order
+from lightning_rerank.settings.base import Count, Order, Settings
 from lightning_rerank.settings.run import RunSettings
+
+_Several = Annotated[int, Meta(ge=2)]
+
+
+class WeightedRecallSettings(Settings):
+    depths: tuple[int, ...] = ()
+    shares: tuple[float, ...] = ()
+
+
+class SetFiles(Settings):
+    """One of several test sets. Without qrels or a baseline of its own, it has the shared ones."""
+
+    test: str
+    qrels: str | None = None
+    baseline: str | None = None
 
 
 class EvaluationSettings(RunSettings):
-    run: str | None
-    order: Order
-    metrics: Annotated[list[str], Meta(min_length=1)]
+    run: str | None = None
+    order: Order = "original"
+    metrics: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["nDCG@10"])
+    relevant_from: Count = 1
+    weighted_recall: WeightedRecallSettings = field(default_factory=WeightedRecallSettings)
+    baseline: str | None = None
+    tests: tuple[str | SetFiles, ...] = ()
 
     def __post_init__(self) -> None:
         if self.run and (self.checkpoint or self.order != "original"):
             raise ValueError(
                 "run= scores a finished ranking, so checkpoint= and order= do not apply"
             )
+        if self.tests and self.data.test:
+            raise ValueError("give data.test= or tests=, not both")
+
+    @property
+    def measuring(self) -> dict[str, Any]:
+        """The options of `measure_per_query`."""
+        depths, shares = self.weighted_recall.depths, self.weighted_recall.shares
+        return {"relevant_from": self.relevant_from, "depths": depths, "shares": shares}
+
+    def for_each_test(self) -> list[Self]:
+        """Each test set's settings, as if it were evaluated alone."""
+        sets = [SetFiles(each) if isinstance(each, str) else each for each in self.tests]
+        return [
+            replace(
+                self,
+                tests=(),
+                data=replace(self.data, test=each.test, qrels=each.qrels or self.data.qrels),
+                baseline=each.baseline or self.baseline,
+            )
+            for each in sets
+        ] or [self]

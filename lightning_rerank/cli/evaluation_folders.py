@@ -1,0 +1,104 @@
+"""Where an evaluation's results go, so that different evaluations do not meet."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import blake2b
+from pathlib import Path
+
+from omegaconf import DictConfig, OmegaConf
+
+from lightning_rerank.cli import output
+from lightning_rerank.cli.config import typed_keys
+from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
+from lightning_rerank.cli.sweep import SweepJob
+from lightning_rerank.errors import InputError
+from lightning_rerank.settings.evaluation import EvaluationSettings
+
+_METHOD_KEYS = re.compile(
+    r"(schedule|scorer|methods|depth|data\.max_passage_tokens|model\.quantization)(\.|$)"
+)
+_LONGEST_NAME = 80
+
+
+def default_folder(settings: EvaluationSettings, name: str | None = None) -> Path:
+    name = name or _stem(settings)
+    if settings.order != "original":
+        name += f"-{settings.order}"
+    if settings.data.limit:
+        name += f"-first{settings.data.limit}"
+    if settings.checkpoint:
+        return _run_folder(settings.checkpoint) / "eval" / name
+    ranker = Path(settings.run or settings.model.name).absolute()
+    # Our own runs and models all have the same names.
+    label = (
+        f"{ranker.parent.name}-{ranker.name}"
+        if ranker.name in ("run.trec", "model")
+        else ranker.name
+    )
+    return Path("outputs", label, "eval", name)
+
+
+def name_tests(tests: Sequence[EvaluationSettings]) -> list[str]:
+    """File names. Where they clash, they start with as many of their folders as it takes."""
+    paths = [Path(each.data.test or "").expanduser().resolve() for each in tests]
+    names = stems = list(map(_stem, tests))
+    for level in range(1, max(len(path.parts) for path in paths)):
+        names = [
+            "-".join([*path.parts[1:-1][-level:], stem]) if names.count(name) > 1 else name
+            for name, stem, path in zip(names, stems, paths, strict=True)
+        ]
+    if clashes := [t.data.test for t, n in zip(tests, names, strict=True) if names.count(n) > 1]:
+        raise InputError(f"The test sets {clashes[0]} and {clashes[1]} would have the same name")
+    return names
+
+
+def place(
+    settings: EvaluationSettings, names: Sequence[str], config: DictConfig, job: SweepJob | None
+) -> tuple[Path, list[Path]]:
+    """The folder of the whole call, and that of each test set. For one set they are the same."""
+    method = "".join(_method_parts(settings, config, job))
+
+    def folder_of(name: str) -> Path:
+        return output.choose_folder(settings, default_folder(settings, _short(name + method)), job)
+
+    whole = folder_of("+".join(names))
+    if len(names) == 1:
+        return whole, [whole]
+    return whole, [whole / name if settings.output_dir else folder_of(name) for name in names]
+
+
+def _method_parts(
+    settings: EvaluationSettings, config: DictConfig, job: SweepJob | None
+) -> Iterator[str]:
+    """The overrides that change the ranking, unless the model was trained with the same."""
+    trained: Mapping[str, object] = {}
+    if settings.checkpoint and is_run_folder(run := _run_folder(settings.checkpoint)):
+        trained = ConfigFile.read(run).values
+    for key in sorted(filter(_METHOD_KEYS.match, typed_keys()) if not settings.run else ()):
+        is_group = key in ("schedule", "scorer")
+        value, before = (
+            OmegaConf.select(each, f"{key}.name" if is_group else key)
+            for each in (config, OmegaConf.create(dict(trained)))
+        )
+        is_swept = job is not None and f"__{key}-" in f"__{job.name}"
+        if value != before and not is_swept:
+            text = str(value)
+            text = text if re.fullmatch(r"[\w.]+", text) else f"_{_digest(text)}"
+            yield f"-{text}" if is_group else f"-{key.rpartition('.')[2]}{text}"
+
+
+def _stem(settings: EvaluationSettings) -> str:
+    source = settings.data.test or settings.data.qrels or "stdlib"
+    return Path(Path(source).name.removesuffix(".gz")).stem
+
+
+def _run_folder(checkpoint: str) -> Path:
+    return Path(checkpoint).expanduser().absolute().parent
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}-{_digest(name)}"
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=3).hexdigest()

@@ -1,0 +1,50 @@
+"""A table of text, which the terminal and the page both show."""
+
+from typing import NamedTuple
+
+from rich import box
+from rich.table import Column
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from lightning_rerank.evaluation.significance import PairedTest, format_p
+
+TEST_COLUMNS = ["difference [95% interval]", "p", "won/tied/lost"]
+
+
+class Table(NamedTuple):
+    """The first column names the rows. A short row ends in empty cells."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+    def __rich__(self) -> RichTable:
+        names, *numbers = (Text(printable(each)) for each in self.header)
+        table = RichTable(
+            Column(names, overflow="fold"),
+            *(Column(each, justify="right", overflow="fold") for each in numbers),
+            title=Text(printable(self.title), "bold"),
+            caption=Text(self.note, "dim"),
+            title_justify="left",
+            caption_justify="left",
+            box=box.SIMPLE_HEAD,
+            collapse_padding=True,
+            pad_edge=False,
+        )
+        for row in self.rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        return table
+
+
+def cells_of(test: PairedTest | None) -> list[str]:
+    if test is None:
+        return []
+    p_value = format_p(test.p_value) + "*" * test.significant
+    return [f"{test.difference:+.4f}", p_value, f"{test.wins}/{test.ties}/{test.losses}"]
+
+
+def printable(text: str) -> str:
+    """Names come from the data, and may hold a terminal's control codes."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,134 @@
+"""From runs to the numbers in `metrics.json`."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lightning_rerank.data.lists import Qrels, Run
+from lightning_rerank.evaluation.measures import JUDGED
+from lightning_rerank.evaluation.metrics import (
+    PerQuery,
+    first_stage_run,
+    means,
+    measure,
+    measure_per_query,
+    missing_queries,
+)
+from lightning_rerank.evaluation.segments import by_segment
+from lightning_rerank.evaluation.significance import (
+    PairedTest,
+    corrected,
+    paired_test,
+    paired_tests,
+    verdict,
+)
+from lightning_rerank.evaluation.testset import TestSet
+from lightning_rerank.settings.evaluation import EvaluationSettings
+
+FIRST_STAGE, BASELINE, RERANKED = "first_stage", "baseline", "reranked"
+SYSTEMS = {FIRST_STAGE: "first stage", BASELINE: "baseline", RERANKED: "reranked"}
+
+Means = dict[str, float]
+
+
+class Segment(Struct, omit_defaults=True):
+    queries: int
+    means: dict[str, Means]
+    significance: PairedTest | None = None
+    """On the first measure, with Holm's correction over the segments."""
+
+
+class Scores(NamedTuple):
+    """One test set's systems: the first stage and the baseline, if any, and the result."""
+
+    runs: dict[str, Run]
+    values: dict[str, PerQuery]
+    judged: dict[str, float]
+    missing: dict[str, list[str]]
+    significance: dict[str, dict[str, PairedTest]]
+    """The result against each other system, by measure."""
+    segments: dict[str, Segment]
+    warnings: list[str]
+
+    @property
+    def means(self) -> dict[str, Means]:
+        return {system: means(values) for system, values in self.values.items()}
+
+    @property
+    def measure(self) -> str:
+        """The one that verdicts are on."""
+        return next(iter(self.values[RERANKED]))
+
+    @property
+    def reference(self) -> str | None:
+        """The system to beat."""
+        return next(reversed(self.significance), None)
+
+    @property
+    def verdict(self) -> str:
+        if self.reference:
+            return verdict(self.significance[self.reference], f"the {SYSTEMS[self.reference]}")
+        return (
+            f"{self.measure} is {self.means[RERANKED][self.measure]:.4f}. "
+            "To test it against another ranking, add data.test= or baseline=."
+        )
+
+
+def score_run(run: Run, test: TestSet, settings: EvaluationSettings) -> Scores:
+    others = {FIRST_STAGE: first_stage_run(test.lists), BASELINE: test.baseline}
+    runs = {system: each for system, each in others.items() if each} | {RERANKED: run}
+    values = {
+        system: measure_per_query(each, test.qrels, settings.metrics, **settings.measuring)
+        for system, each in runs.items()
+    }
+    missing = {system: missing_queries(each, test.qrels) for system, each in runs.items()}
+    scores = Scores(
+        runs,
+        values,
+        judged={
+            system: measure(each, test.qrels, [JUDGED])[JUDGED] for system, each in runs.items()
+        },
+        missing={system: qids for system, qids in missing.items() if qids},
+        significance={
+            system: paired_tests(values[RERANKED], values[system])
+            for system in runs
+            if system != RERANKED
+        },
+        segments={},
+        warnings=list(_warnings(run, missing, test.qrels)),
+    )
+    return scores._replace(segments=_segments(scores, test))
+
+
+def _segments(scores: Scores, test: TestSet) -> dict[str, Segment]:
+    parts = {system: by_segment(values, test.lists) for system, values in scores.values.items()}
+    name, reference = scores.measure, scores.reference
+    segments = {
+        segment: Segment(len(values[name]), {each: means(parts[each][segment]) for each in parts})
+        for segment, values in parts[RERANKED].items()
+    }
+    if not reference:
+        return segments
+    tests = corrected(
+        {
+            segment: paired_test(parts[RERANKED][segment][name], parts[reference][segment][name])
+            for segment in segments
+        }
+    )
+    return {name: replace(each, significance=tests[name]) for name, each in segments.items()}
+
+
+def _warnings(run: Run, missing: Mapping[str, list[str]], qrels: Qrels) -> Iterator[str]:
+    if all(qrels[qid].keys().isdisjoint(run[qid]) for qid in run.keys() & qrels.keys()):
+        yield "No document in the run is judged. Do the qrels use the same docids?"
+    for system, where in ((RERANKED, "run"), (BASELINE, "baseline")):
+        if qids := missing.get(system):
+            some = ", ".join(qids[:5]) + (", ..." if qids[5:] else "")
+            yield (
+                f"There are {len(qrels)} judged queries. "
+                f"{len(qids)} of them are not in the {where}, and count as zero: {some}"
+            )
+    if unjudged := len(run.keys() - qrels.keys()):
+        yield f"{unjudged} other queries in the run are not scored."

@@ -1,0 +1,43 @@
+"""What a ranking is scored on."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from lightning_rerank.data.lists import Qrels, RankingList, Run
+from lightning_rerank.data.splits import read_split
+from lightning_rerank.data.trec import check_run_ids, read_qrels, read_run
+from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.metrics import judgements
+from lightning_rerank.settings.evaluation import EvaluationSettings
+
+
+class TestSet(NamedTuple):
+    lists: list[RankingList]
+    qrels: Qrels
+    against: str
+    """What `qrels` are, in words."""
+    baseline: Run | None = None
+
+
+def read_test_set(settings: EvaluationSettings, run: Run | None = None) -> TestSet:
+    """`run` is what `settings.run` holds."""
+    test = _read_labelled(settings, run)
+    baseline = read_run(settings.baseline) if settings.baseline else None
+    for path, each in ((settings.run, run), (settings.baseline, baseline)):
+        if each is not None and each.keys().isdisjoint(test.qrels):
+            raise InputError(f"No query in {path} has labels: set data.qrels to its qrels")
+    return test._replace(baseline=baseline)
+
+
+def _read_labelled(settings: EvaluationSettings, run: Run | None) -> TestSet:
+    data = settings.data
+    if run is not None and data.qrels and not data.test:
+        qrels = read_qrels(data.qrels)
+        if data.limit:
+            qrels = {qid: qrels[qid] for qid in islice(run, data.limit) if qid in qrels}
+        return TestSet([], qrels, "the full qrels")
+    split = read_split(data, "test")
+    against = "the labels inside the lists" if split.qrels is None else "the full qrels"
+    if run is None:
+        check_run_ids(split.lists)
+    return TestSet(split.lists, judgements(*split), against)
