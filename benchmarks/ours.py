@@ -21,6 +21,7 @@ def train(job: Job, clock: Clock, scorer: str, overrides: tuple[str, ...] = ()) 
 
     RerankerModule.on_train_batch_start = next_lap  # type: ignore[assignment]
     files = [f"data.{split}={job.lists_file}" for split in ("train", "val")]
+    files.append("data.overlap=allow")  # It never gets as far as validating.
     endless = ["trainer.max_steps=1000", "validate_every=1000", "checkpoint_every=1000"]
     _command("train", job, *job.overrides(scorer), *files, *endless, *overrides)
 

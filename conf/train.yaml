@@ -24,10 +24,14 @@ patience: null # stop after this many validations with no better score
 checkpoint_every: 10m # steps, or a duration: 30s, 10m, 2h
 
 data:
-  train: null # null is the embedded data
+  train: null # a file in any format, or [several]; null is the embedded data
+  weights: null # each training file's share of an epoch, such as [3,1]; null is by their sizes
   val: null # null holds out val_share of the training queries, 500 at most
   test: null # if set, training ends by evaluating its best model on this file
   qrels: null # labels for any of the three; they replace the lists' own
+  topics: null # the queries of a TREC run
+  corpus: null # the passages of a TREC run, or a BEIR folder, which brings topics and qrels too
+  overlap: drop # validation and test queries that training has too: drop, refuse or allow
   limit: null # only the first N queries of each file
   val_limit: null # only the first N validation queries, as each is ranked twice
   list_size: 20 # a longer list gives a fresh sub-list each epoch
@@ -35,6 +39,19 @@ data:
   max_passage_tokens: null # null is 128, or what the checkpoint was trained with
   unjudged: zero # zero trains a candidate with no label as grade 0; drop leaves it out
   val_share: 0.1
+  columns: # a table's own column names; null finds the usual ones
+    query: null
+    passage: null
+    label: null
+    qid: null
+    docid: null
+    title: null
+    score: null
+    teacher_score: null
+    positive: null
+    negative: null
+    instruction: null
+    segment: null
 
 model:
   revision: null # null is the hub's main; the commit is recorded with the trained model

@@ -15,6 +15,11 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Tiny models only wait on a second thread.
 torch.set_num_threads(1)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["LIGHTNING_RERANK_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def base(tmp_path_factory):
     """A tiny Llama with its tokenizer."""
@@ -54,6 +59,7 @@ def arguments(base, gold):
             "model.name": base,
             "data.train": gold / "train.jsonl",
             "data.val": gold / "val.jsonl",
+            "data.overlap": "allow",  # The gold task has too few words to keep its queries apart.
             "trainer.max_steps": 3,
             "trainer.accelerator": "cpu",
             "trainer.precision": "32-true",

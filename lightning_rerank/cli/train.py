@@ -18,8 +18,8 @@ from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.run_folder import CHECKPOINT, Stage, find_stage, locked, start_afresh
 from lightning_rerank.cli.sweep import SweepJob
-from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.splits import Split, read_training_splits
+from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.evaluation.summary import as_table
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
@@ -46,8 +46,8 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
             output.refuse_to_overwrite(folder, [output.METRICS_FILE], settings)
         log.info(f"Skipping {folder}, which is finished.")
         return
-    train, val = read_training_splits(settings.data, settings.seed)
     test = evaluate.read_test_set(testing) if testing else None
+    train, val = read_training_splits(settings.data, settings.seed, test.lists if test else ())
     group = folder.parent.absolute().name if job else None
     run = _Run(settings, loss, resolved(config), folder, group, train, val, test)
     on_every_rank(run, settings.trainer)
@@ -62,7 +62,7 @@ class _Run:
     config: ConfigFile
     folder: Path
     group: str | None
-    train: list[RankingList]
+    train: TrainingLists
     val: Split
     test: evaluate.TestSet | None
 

@@ -4,13 +4,14 @@ Everything here is a pure function of (seed, epoch, list, view), so a step's lis
 on the steps before it.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.mixing import epoch_members
+from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.settings.base import Order
 from lightning_rerank.settings.data import AugmentationSettings
 
@@ -57,18 +58,17 @@ class Epoch:
         seed: int,
         number: int,
     ) -> None:
-        self._lists = lists
+        self._lists = lists = TrainingLists.of(lists)
+        self._members = epoch_members(lists.sizes, lists.weights, seed=seed, number=number)
         self._augmentation = augmentation
         self._list_size = list_size
         self._key = seed, number
         self._order = self._rng(_Stream.EPOCH_ORDER).permutation(len(lists))
         # Lists of one length are grouped as they come, so that a short run is balanced too.
-        seen: Counter[int] = Counter()
-        self._arrivals = []
-        for index in self._order:
-            length = min(len(lists[index]), list_size)
-            self._arrivals.append(seen[length])
-            seen[length] += 1
+        lengths = np.minimum(lists.column("length")[self._members[self._order]], list_size)
+        self._arrivals = np.empty(len(lists), int)
+        for length, count in zip(*np.unique(lengths, return_counts=True), strict=True):
+            self._arrivals[lengths == length] = np.arange(count)
 
     def __len__(self) -> int:
         return len(self._lists) * self._augmentation.views
@@ -77,7 +77,7 @@ class Epoch:
         view, slot = divmod(range(len(self))[position], len(self._lists))
         index = self._order[slot]
         rng = self._rng(_Stream.SUBLIST, index)
-        ranking = draw_sublist(self._lists[index], self._list_size, rng)
+        ranking = draw_sublist(self._lists[self._members[index]], self._list_size, rng)
         match self._augmentation.name:
             case "none":
                 return ranking
@@ -85,7 +85,7 @@ class Epoch:
                 shuffle = self._rng(_Stream.SHUFFLE, index, view).permutation(len(ranking))
                 return ranking.take(shuffle)
             case "position_aware":
-                return self._rotate(ranking, self._arrivals[slot], view, rng)
+                return self._rotate(ranking, int(self._arrivals[slot]), view, rng)
 
     def _rotate(
         self, ranking: RankingList, arrival: int, view: int, rng: np.random.Generator

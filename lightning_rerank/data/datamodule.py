@@ -9,6 +9,7 @@ from lightning import LightningDataModule
 
 from lightning_rerank.data.augmentation import Epoch
 from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.settings.run import RunSettings
 
 
@@ -17,10 +18,10 @@ class RankingDataModule(LightningDataModule):
 
     def __init__(self, train: Sequence[RankingList], settings: RunSettings) -> None:
         super().__init__()
-        self.train_lists = train
+        self.train_lists = train = TrainingLists.of(train)
         self.steps = TrainingSteps(train, settings)
         # A few long lists among many short ones do not teach the later letters.
-        usual_length = np.quantile([len(ranking) for ranking in train], 0.95, method="higher")
+        usual_length = np.quantile(train.column("length"), 0.95, method="higher")
         self.trained_list_size = min(int(usual_length), settings.data.list_size)
 
     def train_dataloader(self) -> "TrainingSteps":

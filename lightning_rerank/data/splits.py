@@ -1,17 +1,26 @@
 """From `data.` settings to checked lists. Light to import, so that bad data fails fast."""
 
 import logging
+from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from lightning_rerank.data.jsonl import read_lists
+import numpy as np
+from msgspec.structs import replace
+
+from lightning_rerank.data.labelling import Labelled, has_signal, read_labelled
 from lightning_rerank.data.lists import Qrels, RankingList
+from lightning_rerank.data.overlap import without_overlap
+from lightning_rerank.data.readers.options import ReadOptions, SplitName
 from lightning_rerank.data.stdlib import code_search
-from lightning_rerank.data.trec import read_qrels, with_labels
+from lightning_rerank.data.store.cache import open_shelf
+from lightning_rerank.data.store.shelf import MemoryShelf, Shelf
+from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.data import DataSettings
 
 MAX_HELD_OUT = 500
+_EMBEDDED = "the embedded data"
 
 log = logging.getLogger(__name__)
 
@@ -23,81 +32,101 @@ class Split(NamedTuple):
     qrels: Qrels | None
 
 
-def read_split(data: DataSettings, name: Literal["train", "val", "test"]) -> Split:
-    """The file that `data` names for this split, or else the embedded data."""
+def read_options(data: DataSettings, name: SplitName) -> ReadOptions:
+    columns = {role: str(column) for role, column in data.columns.items() if column is not None}
+    return ReadOptions(data.topics, data.corpus, data.qrels, columns, name)
+
+
+def read_split(data: DataSettings, name: SplitName) -> Split:
+    """The one file that `data` names for this split, or else the embedded data, in memory."""
     path = getattr(data, name)
     if path is None:
-        if data.qrels is not None:
-            raise InputError(f"data.qrels is set, but data.{name} is not")
+        for key in ("qrels", "topics", "corpus"):
+            if getattr(data, key) is not None:
+                raise InputError(f"data.{key} is set, but data.{name} is not")
         lists, embedded_qrels = code_search(name)
         return Split(lists[: data.limit], embedded_qrels)
-    lists = read_lists(path, data.limit)
-    qrels = read_qrels(data.qrels) if data.qrels else {}
-    if any(each.docid in qrels.get(r.qid, ()) for r in lists for each in r.candidates):
-        return Split(with_labels(lists, qrels), qrels)
-    if data.qrels and not any(has_signal(ranking) for ranking in lists):
-        raise InputError(f"{data.qrels} judges nothing in {path}: check the qids and docids")
-    if data.qrels:
-        log.warning(f"{data.qrels} judges nothing in {path}: using its own labels.")
-    return Split(lists, None)
+    labelled, qrels = read_labelled(path, data.limit, read_options(data, name), list)
+    return Split([each.ranking for each in labelled], qrels)
 
 
-def read_training_splits(data: DataSettings, seed: int) -> tuple[list[RankingList], Split]:
+def read_training_splits(
+    data: DataSettings, seed: int, test: Sequence[RankingList] = ()
+) -> tuple[TrainingLists, Split]:
     """The training lists that can teach something, and the validation split."""
     if data.val and not data.train:
         raise InputError("data.val is set, but data.train is not")
-    lists, qrels = read_split(data, "train")
-    usable = [_judged(ranking) for ranking in lists] if data.unjudged == "drop" else lists
-    usable = _with_signal(usable, data.train or "the embedded data")
-    if skipped := len(lists) - len(usable):
-        log.info(f"Skipping {skipped} of {len(lists)} training lists, whose labels are all equal.")
+    names, shelves = data.training_files or [_EMBEDDED], _training_shelves(data)
+    kept = [shelf.index["has_signal"] for shelf in shelves]
+    for name, usable in zip(names, kept, strict=True):
+        _require_signal(usable.any(), name)
+        if skipped := int((~usable).sum()):
+            which = f"lists of {name}" if len(names) > 1 else "training lists"
+            log.info(f"Skipping {skipped} of {len(usable)} {which}, whose labels are all equal.")
 
     if data.val or not data.train:
-        val = read_split(data, "val")
-        val = val._replace(lists=val.lists[: data.val_limit])
-        _with_signal(val.lists, data.val or "the embedded data")
-        return usable, val
-
-    held_out = _held_out_queries(usable, data, seed)
-    log.info(f"Holding out {len(held_out)} queries of {data.train} for validation.")
-    return (
-        [ranking for ranking in usable if ranking.query not in held_out],
-        Split([ranking for ranking in lists if ranking.query in held_out], qrels),
-    )
+        val = _read_validation(data)
+    else:
+        held_out = _held_out_rows(shelves, data, seed)
+        val = _held_out_split(shelves, held_out)
+        kept = [usable & ~held for usable, held in zip(kept, held_out, strict=True)]
+    for use, lists in (("validation", val.lists), ("test", test)):
+        kept = without_overlap(names, shelves, kept, use, lists, data.overlap)
+    return TrainingLists(shelves, kept, data.weights), val
 
 
-def has_signal(ranking: RankingList) -> bool:
-    """Whether the labels or the teacher prefer any candidate to another."""
-    teacher_scores = {candidate.teacher_score for candidate in ranking.candidates}
-    return len(set(ranking.labels)) > 1 or len(teacher_scores) > 1
+def _training_shelves(data: DataSettings) -> list[Shelf]:
+    drop, options = data.unjudged == "drop", read_options(data, "train")
+    if not data.train:
+        return [MemoryShelf(map(Labelled, read_split(data, "train").lists), drop)]
+    return [open_shelf(path, data.limit, options, drop) for path in data.training_files]
 
 
-def _with_signal(lists: list[RankingList], source: str) -> list[RankingList]:
-    usable = [ranking for ranking in lists if has_signal(ranking)]
-    if not usable:
+def _read_validation(data: DataSettings) -> Split:
+    limit = min(filter(None, (data.limit, data.val_limit)), default=None)
+    lists, qrels = read_split(replace(data, limit=limit), "val")
+    _require_signal(any(map(has_signal, lists)), data.val or _EMBEDDED)
+    if qrels is not None:  # Each rank gets a copy, and the training queries' may be millions.
+        qrels = {each.qid: qrels[each.qid] for each in lists if each.qid in qrels}
+    return Split(lists, qrels)
+
+
+def _require_signal(found: bool | np.bool, source: str) -> None:
+    if not found:
         raise InputError(
             f"{source} has no usable label: no list holds two candidates with different labels. "
-            "Give the candidates a `label` or a `teacher_score`, or set data.qrels."
+            "Give the candidates a `label` or a `teacher_score`, or set data.qrels. If a table's "
+            "labels are under another name, set data.columns.label."
         )
-    return usable
 
 
-def _judged(ranking: RankingList) -> RankingList:
-    judged = [i for i, candidate in enumerate(ranking.candidates) if candidate.label is not None]
-    return ranking.take(judged) if judged else ranking
+def _held_out_rows(shelves: list[Shelf], data: DataSettings, seed: int) -> list[np.ndarray]:
+    """Chosen by their query's text, so that a query with several lists stays on one side."""
 
+    def lot(query: str) -> int:
+        return int.from_bytes(blake2b(f"{seed} {query}".encode()).digest()[:8])
 
-def _held_out_queries(lists: list[RankingList], data: DataSettings, seed: int) -> set[str]:
-    """Chosen by their text, so that a query with several lists stays on one side."""
-    queries = sorted(
-        {ranking.query for ranking in lists},
-        key=lambda query: blake2b(f"{seed} {query}".encode()).digest(),
-    )
+    lots = [np.fromiter(map(lot, shelf.queries()), np.uint64) for shelf in shelves]
+    usable = [own[shelf.index["has_signal"]] for own, shelf in zip(lots, shelves, strict=True)]
+    queries, source = np.unique(np.concatenate(usable)), " and ".join(data.training_files)
     if len(queries) < 2:
-        raise InputError(
-            f"{data.train} has one usable query, so none can be held out: set data.val"
-        )
+        raise InputError(f"{source} has one usable query, so none can be held out: set data.val")
     count = min(
         round(len(queries) * data.val_share), data.val_limit or MAX_HELD_OUT, len(queries) - 1
     )
-    return set(queries[: max(count, 1)])
+    chosen = queries[: max(count, 1)]
+    log.info(f"Holding out {len(chosen)} queries of {source} for validation.")
+    return [np.isin(own, chosen) for own in lots]
+
+
+def _held_out_split(shelves: list[Shelf], held_out: list[np.ndarray]) -> Split:
+    lists, qrels = [], {}
+    for number, (shelf, mask) in enumerate(zip(shelves, held_out, strict=True), start=1):
+        for row in np.flatnonzero(mask).tolist():
+            ranking, judgements = shelf[row]
+            if len(shelves) > 1:  # Files reuse each other's qids.
+                ranking = replace(ranking, qid=f"{number}:{ranking.qid}")
+            lists.append(ranking)
+            if judgements is not None:
+                qrels[ranking.qid] = judgements
+    return Split(lists, qrels if all(s.index["has_qrels"].any() for s in shelves) else None)

@@ -82,12 +82,12 @@ def check_run_ids(lists: Sequence[RankingList]) -> None:
 def with_labels(lists: Sequence[RankingList], qrels: Qrels) -> list[RankingList]:
     """Label the lists that the qrels cover from the qrels alone, and leave the others unchanged."""
     return [
-        _relabel(ranking, qrels[ranking.qid]) if ranking.qid in qrels else ranking
+        relabel(ranking, qrels[ranking.qid]) if ranking.qid in qrels else ranking
         for ranking in lists
     ]
 
 
-def _relabel(ranking: RankingList, labels: dict[str, float]) -> RankingList:
+def relabel(ranking: RankingList, labels: dict[str, float]) -> RankingList:
     candidates = (replace(each, label=labels.get(each.docid)) for each in ranking.candidates)
     return replace(ranking, candidates=tuple(candidates))
 

@@ -2,15 +2,17 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
-from lightning_rerank.settings.base import Count, Settings
+from lightning_rerank.settings.base import Count, Positive, Settings
 
 DEFAULT_PASSAGE_TOKENS = 128
 
+Overlap = Literal["drop", "refuse", "allow"]
+
 
 class DataSettings(Settings):
-    train: str | None
+    train: str | Annotated[list[str], Meta(min_length=1)] | None
     val: str | None
     test: str | None
     qrels: str | None
@@ -21,6 +23,24 @@ class DataSettings(Settings):
     max_passage_tokens: Count | None
     unjudged: Literal["zero", "drop"]
     val_share: Annotated[float, Meta(gt=0, lt=1)]
+    weights: list[Positive] | None = None
+    topics: str | None = None
+    corpus: str | None = None
+    columns: dict[str, str | int | None] = field(default_factory=dict)
+    overlap: Overlap = "drop"
+
+    def __post_init__(self) -> None:
+        # Evaluation clears `train`, and has no use for the weights.
+        if (
+            self.train
+            and self.weights is not None
+            and len(self.weights) != len(self.training_files)
+        ):
+            raise ValueError("data.weights needs one weight for each file in data.train")
+
+    @property
+    def training_files(self) -> list[str]:
+        return [self.train] if isinstance(self.train, str) else self.train or []
 
 
 class AugmentationSettings(Settings):

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from lightning.pytorch.loggers import Logger
 from msgspec.structs import replace
 
 from lightning_rerank.data.datamodule import RankingDataModule
-from lightning_rerank.data.lists import RankingList, fingerprint
+from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.splits import Split
 from lightning_rerank.distributed.world import World
 from lightning_rerank.errors import InputError, NonFiniteError
@@ -28,7 +29,7 @@ from lightning_rerank.training.module import RerankerModule
 from lightning_rerank.training.propensity import estimate_offline
 from lightning_rerank.training.snapshot import save_snapshot
 from lightning_rerank.training.strategies import choose_strategy
-from lightning_rerank.training.targets import targets_of
+from lightning_rerank.training.targets import all_targets
 from lightning_rerank.training.validation import Validation
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ class Training:
     def __init__(
         self,
         settings: RunSettings,
-        train: list[RankingList],
+        train: Sequence[RankingList],
         val: Split,
         objective: Objective,
         world: World,
@@ -50,13 +51,14 @@ class Training:
         self.objective = objective
         self.world = world
         self.data = RankingDataModule(train, settings)
+        train = self.data.train_lists
         self._resume_from = resume_from
         self.resumed_step = 0
         # A resumed run keeps what `auto` and the hub's main branch meant when it began.
         self._facts: dict[str, Any] = {
             "precision": settings.trainer.precision,
             "revision": settings.model.revision,
-            "data": fingerprint([*train, *val.lists]),
+            "data": train.fingerprint(val.lists),
         }
         if resume_from:
             self._recall(resume_from)
@@ -72,8 +74,9 @@ class Training:
         self.list_size = max(self.data.trained_list_size, spec.list_size or 0)
         self.method = Method(settings.schedule, spec.scorer, self.list_size, settings.seed, layout)
         self.validation = Validation(val, self.method, depth=settings.depth, seed=settings.seed)
-        objective.prepare(targets_of(train))
-        layout.check(train, settings.data.list_size, with_answer=settings.loss.lm_weight > 0)
+        objective.prepare(all_targets(train))
+        width = settings.data.list_size
+        layout.check(train.hardest_to_fit(width), width, with_answer=settings.loss.lm_weight > 0)
         self.method.check(val.lists, settings.depth)
         self.reference = Blueprint.from_folder(ips.reference) if ips.reference else self.blueprint
 

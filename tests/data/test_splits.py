@@ -45,14 +45,16 @@ def test_lists_that_teach_nothing_are_left_out_of_training(tmp_path):
         ("f", [None, None]),
     ]
     path = write(tmp_path / "lists.jsonl", rows)
-    train, val = splits(f"data.train={path}", f"data.val={path}")
+    train, val = splits(f"data.train={path}", f"data.val={path}", "data.overlap=allow")
     assert [(each.query, each.labels) for each in train] == [("a", [1, 0]), ("e", [0, 2])]
     assert len(val.lists) == 6
 
 
 def test_unjudged_candidates_can_be_dropped(tmp_path):
     path = write(tmp_path / "lists.jsonl", [("a", [2, None, 1]), ("b", [None, 1])])
-    train, _ = splits(f"data.train={path}", f"data.val={path}", "data.unjudged=drop")
+    train, _ = splits(
+        f"data.train={path}", f"data.val={path}", "data.overlap=allow", "data.unjudged=drop"
+    )
     assert [each.labels for each in train] == [[2, 1]]
 
 
@@ -60,7 +62,9 @@ def test_qrels_label_the_lists_and_are_kept_whole_for_validation(tmp_path):
     path = write(tmp_path / "lists.jsonl", [("a", [None, None]), ("b", [None, None])])
     qrels = tmp_path / "qrels.txt"
     qrels.write_text("q0 0 d1 2\nq0 0 unretrieved 3\nq1 0 d0 1\n")
-    train, val = splits(f"data.train={path}", f"data.val={path}", f"data.qrels={qrels}")
+    train, val = splits(
+        f"data.train={path}", f"data.val={path}", "data.overlap=allow", f"data.qrels={qrels}"
+    )
     assert [each.labels for each in train] == [[0, 2], [1, 0]]
     assert val.qrels["q0"] == {"d1": 2, "unretrieved": 3}
 
@@ -69,7 +73,9 @@ def test_qrels_of_another_collection_do_not_erase_the_lists_own_labels(tmp_path)
     path = write(tmp_path / "lists.jsonl", [("a", [0, 1])])
     qrels = tmp_path / "qrels.txt"
     qrels.write_text("q0 0 elsewhere 2\n")
-    train, _ = splits(f"data.train={path}", f"data.val={path}", f"data.qrels={qrels}")
+    train, _ = splits(
+        f"data.train={path}", f"data.val={path}", "data.overlap=allow", f"data.qrels={qrels}"
+    )
     assert train[0].labels == [0, 1]
 
 

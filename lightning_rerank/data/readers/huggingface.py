@@ -17,12 +17,17 @@ def is_dataset(path: str) -> bool:
     return path.startswith(_PREFIX) or any(Path(path, m).expanduser().is_file() for m in marks)
 
 
+def version(path: str, split: SplitName) -> str:
+    """Changes with the content."""
+    return str(_open(path, split)._fingerprint)
+
+
 def read_rows(path: str, split: SplitName) -> Iterator[dict[str, Any]]:
-    for batch in open_dataset(path, split).iter(batch_size=256):
+    for batch in _open(path, split).iter(batch_size=256):
         yield from (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
 
 
-def open_dataset(path: str, split: SplitName) -> Any:
+def _open(path: str, split: SplitName) -> Any:
     """From version 4, `datasets` has no way to run a dataset's script."""
     datasets = import_extra("datasets", path)
     named = ""

@@ -14,6 +14,10 @@ def is_dataset(path: str) -> bool:
     return path.startswith(_PREFIX)
 
 
+def version(path: str) -> str:
+    return str(import_extra("ir_datasets", path).__version__)
+
+
 def read_queries(path: str) -> dict[str, str]:
     return {query.query_id: query.default_text() for query in _items(path, "queries")}
 

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -52,22 +53,27 @@ def stream_lists(
     if limit is not None and limit < 1:
         raise InputError(f"limit must be at least 1, not {limit}")
     notes: Counter[str] = Counter()
-    origins: dict[str, str] = {}
-    for ranking in islice(_unchecked(str(path), options or ReadOptions(), notes), limit):
-        if not ranking.qid:
-            ranking = replace(ranking, qid=f"auto-q{len(origins) + 1}")
+    source = partial(_with_qids, str(path), options or ReadOptions(), notes)
+    seen: set[int] = set()  # Hashes, as there may be millions.
+    for ranking in islice(source(), limit):
         try:
             if not ranking.query.strip():
                 raise InputError("query is blank")
-            if ranking.qid in origins:
-                raise InputError(f"duplicate qid {ranking.qid!r}, first in {origins[ranking.qid]}")
+            if hash(ranking.qid) in seen:
+                first = next(each.origin for each in source() if each.qid == ranking.qid)
+                raise InputError(f"duplicate qid {ranking.qid!r}, first in {first}")
             check_candidates(ranking.candidates)
         except InputError as error:
             raise InputError(f"{ranking.origin}: {error}") from None
-        origins[ranking.qid] = ranking.origin
+        seen.add(hash(ranking.qid))
         yield ranking
     for note, count in notes.items():
         log.warning(f"{path}: {count} {note}.")
+
+
+def _with_qids(path: str, options: ReadOptions, notes: Counter[str]) -> Iterator[RankingList]:
+    for number, ranking in enumerate(_unchecked(path, options, notes), start=1):
+        yield ranking if ranking.qid else replace(ranking, qid=f"auto-q{number}")
 
 
 def _unchecked(path: str, options: ReadOptions, notes: Counter[str]) -> Iterator[RankingList]:

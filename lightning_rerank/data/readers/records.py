@@ -43,6 +43,8 @@ def open_records(path: str, split: SplitName) -> tuple[list[str], Iterator[Recor
     """The first record's keys and all the records, or None for a text table or a run."""
     if huggingface.is_dataset(path):
         records = _numbered(f"{path}, row", huggingface.read_rows(path, split))
+    elif Path(path).expanduser().is_fifo():
+        raise InputError(f"{path} is a pipe, which cannot be read twice: save it to a file")
     elif _is_parquet(path):
         records = _numbered(f"{path}, row", _parquet_rows(path))
     else:

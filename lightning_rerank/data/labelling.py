@@ -1,0 +1,61 @@
+"""Lists with the labels that their qrels give them, and what those labels can teach."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from lightning_rerank.data.lists import Qrels, RankingList
+from lightning_rerank.data.readers import ReadOptions, is_collection, stream_lists
+from lightning_rerank.data.readers.collection import own_qrels
+from lightning_rerank.data.trec import read_qrels, relabel
+from lightning_rerank.errors import InputError
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class Labelled(NamedTuple):
+    ranking: RankingList
+    judgements: dict[str, float] | None = None
+    """All that the qrels say of its query, also of passages that the list lacks."""
+
+
+def read_labelled(
+    path: str, limit: int | None, options: ReadOptions, keep: Callable[[Iterator[Labelled]], T]
+) -> tuple[T, Qrels | None]:
+    """What `keep` makes of the lists, and the qrels if they are about this file."""
+    collection = path if is_collection(path) else options.corpus or ""
+    qrels = (read_qrels(options.qrels) if options.qrels else own_qrels(collection, options)) or {}
+    shares_qids = shares_docids = has_own_labels = False
+
+    def labelled() -> Iterator[Labelled]:
+        nonlocal shares_qids, shares_docids, has_own_labels
+        for ranking in stream_lists(path, limit, options):
+            has_own_labels = has_own_labels or has_signal(ranking)
+            if (judgements := qrels.get(ranking.qid)) is not None:
+                shares_qids = True
+                shares_docids |= any(each.docid in judgements for each in ranking.candidates)
+                ranking = relabel(ranking, judgements)
+            yield Labelled(ranking, judgements)
+
+    kept = keep(labelled())
+    if shares_docids:
+        return kept, qrels
+    if options.qrels and not has_own_labels:
+        raise InputError(f"{options.qrels} judges nothing in {path}: check the qids and docids")
+    if options.qrels:
+        log.warning(f"{options.qrels} judges nothing in {path}: using its own labels.")
+    if shares_qids:  # By chance, as only the end of the file could show.
+        kept = keep(map(Labelled, stream_lists(path, limit, options)))
+    return kept, None
+
+
+def has_signal(ranking: RankingList) -> bool:
+    """Whether the labels or the teacher prefer any candidate to another."""
+    return len(set(ranking.labels)) > 1 or len({c.teacher_score for c in ranking.candidates}) > 1
+
+
+def only_judged(ranking: RankingList) -> RankingList:
+    judged = [i for i, candidate in enumerate(ranking.candidates) if candidate.label is not None]
+    return ranking.take(judged) if 0 < len(judged) < len(ranking) else ranking

@@ -1,0 +1,49 @@
+"""Keeping validation and test queries out of training. Files reuse ids, so texts are compared."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.store.shelf import Shelf, query_key
+from lightning_rerank.errors import InputError
+from lightning_rerank.settings.data import Overlap
+
+log = logging.getLogger(__name__)
+
+
+def without_overlap(
+    names: Sequence[str],
+    shelves: Sequence[Shelf],
+    kept: list[np.ndarray],
+    use: str,
+    lists: Sequence[RankingList],
+    policy: Overlap,
+) -> list[np.ndarray]:
+    """Each shelf's `kept` rows, less those that share a query with `lists`.
+
+    Training gives way, so that scores stay comparable with other models' on the same file.
+    """
+    keys = np.array([query_key(ranking.query) for ranking in lists], np.uint64)
+    remaining = []
+    for name, shelf, mask in zip(names, shelves, kept, strict=True):
+        if (shared := mask & np.isin(shelf.index["query_key"], keys)).any():
+            count = len(np.unique(shelf.index["query_key"][shared]))
+            example = shelf[int(shared.argmax())].ranking.query[:60]
+            found = f"{count} {use} queries are also in {name}, such as {example!r}"
+            if policy == "allow":
+                log.warning(f"{found}. Training on them flatters the {use} scores.")
+            elif policy == "refuse":
+                raise InputError(f"{found}. Set data.overlap=drop to leave them out of training.")
+            elif not (mask := mask & ~shared).any():
+                raise InputError(
+                    f"{found}, which leaves nothing to train on. Choose other {use} data, or set "
+                    "data.overlap=allow to score on what was trained on."
+                )
+            else:
+                log.warning(f"{found}. Leaving their {shared.sum()} lists out of training.")
+        if not mask.any():
+            raise InputError(f"All the usable queries of {name} were held out: set data.val")
+        remaining.append(mask)
+    return remaining
