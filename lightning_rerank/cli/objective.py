@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import Loss, Objective, PairLoss, Propensity
 from lightning_rerank.settings.run import RunSettings
-from lightning_rerank.settings.scorer import SetSettings
+from lightning_rerank.settings.scorer import GenerateSettings, SetSettings
 from lightning_rerank.settings.training import LossSettings
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,9 @@ def build_objective(node: dict[str, Any], settings: RunSettings) -> tuple[Object
         loss = replace(loss, lm_weight=loss.lm_weight + extra.pop("lm_weight", 0))
         terms[f"plus_{name}"] = _term(extra, f"loss.plus.{name}")
 
+    if isinstance(settings.scorer, GenerateSettings):
+        log.info("The ranking loss and IPS are off: scorer=generate learns from the LM term alone.")
+        terms, loss = {}, replace(loss, propensity=None, lm_weight=loss.lm_weight or 1.0)
     if isinstance(settings.scorer, SetSettings) and (loss.propensity or loss.lm_weight):
         log.info("IPS and the LM term are off: the set scorer has no positions and no answer.")
         loss = replace(loss, propensity=None, lm_weight=0.0)

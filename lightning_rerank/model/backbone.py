@@ -22,11 +22,14 @@ from lightning_rerank.model.fused.merging import frozen_linears
 from lightning_rerank.model.fused.mlp import fuse_mlps
 from lightning_rerank.model.fused.norm import fuse_norms
 from lightning_rerank.model.hardware import Hardware, reuse_freed_memory
+from lightning_rerank.model.history import History
 from lightning_rerank.model.neftune import adding_noise
 from lightning_rerank.model.readout import reading
 from lightning_rerank.model.usage import Usage
-from lightning_rerank.prompt.batch import pack, pad
+from lightning_rerank.prompt.batch import Batch, pack, pad
 from lightning_rerank.prompt.prompt import Prompt
+
+_DECODED_AT_ONCE = 8192  # Tokens. A step costs little more for many lists than for one.
 
 
 class Backbone(nn.Module):
@@ -50,6 +53,8 @@ class Backbone(nn.Module):
         self.tokens_per_pass = tokens_per_pass or default_tokens_per_pass(
             model, hardware, checkpointing=checkpointing, shards=shards or 1
         )
+        is_free = not tokens_per_pass and hardware.device.type == "cpu"
+        self._tokens_per_decoding = _DECODED_AT_ONCE if is_free else self.tokens_per_pass
         self.neftune_alpha = neftune_alpha
         self.usage = Usage()
         self._own_attention = model.config._attn_implementation
@@ -63,9 +68,11 @@ class Backbone(nn.Module):
         waiting = sorted(range(len(prompts)), key=lambda index: -prompts[index].length)
         while waiting:
             longest = prompts[waiting[0]]
-            taken, room = [waiting.pop(0)], self.tokens_per_pass - longest.length
+            budget = self._tokens_per_decoding if longest.to_write else self.tokens_per_pass
+            padded = longest.length + longest.to_write
+            taken, room = [waiting.pop(0)], budget - padded
             for index in list(waiting):
-                cost = prompts[index].length if self._packs(longest) else longest.length
+                cost = prompts[index].length if self._packs(longest) else padded
                 if cost <= room:
                     taken.append(index)
                     waiting.remove(index)
@@ -79,27 +86,16 @@ class Backbone(nn.Module):
         *,
         vocabulary: bool = False,
         states: bool = False,
+        history: History | None = None,
     ) -> Tensor:
         """A row for each position read, in fp32.
 
         It holds the logits of `tokens`, those of the whole `vocabulary`, or the LM head's input.
+        With a `history`, the prompts go on from it.
         """
         device = self.hardware.device
-        inputs: dict[str, Any] = {}
-        if all(map(self._packs, prompts)):
-            batch = pack(prompts)
-            assert batch.positions is not None
-            inputs = {
-                "position_ids": batch.positions.to(device),
-                "packing": Packing.of(batch, device),
-            }
-        elif any(prompt.linked for prompt in prompts):
-            raise InputError(
-                "scorer.linked=true needs the fast path, which cannot serve this model"
-            )
-        else:
-            batch = pad(prompts)
-        self._use_attention(PACKED if inputs else self._own_attention)
+        batch, inputs = history.extend(prompts, device) if history else self._batch(prompts)
+        self._use_attention(PACKED if "packing" in inputs else self._own_attention)
         self.usage += Usage(passes=1, tokens=batch.real_tokens)
 
         with ExitStack() as hooks, self.hardware.autocast():
@@ -109,7 +105,9 @@ class Backbone(nn.Module):
             if self.training and self.neftune_alpha:
                 embeddings = self.model.get_input_embeddings()
                 hooks.enter_context(adding_noise(embeddings, self.neftune_alpha, batch.lengths))
-            output = self.model(input_ids=batch.tokens.to(device), use_cache=False, **inputs)
+            output = self.model(input_ids=batch.tokens.to(device), **inputs)
+        if history:
+            history.keep(output)
         return (seen[0].float() if states else output.logits).squeeze(0)
 
     def without_gradients(self) -> AbstractContextManager:
@@ -143,8 +141,20 @@ class Backbone(nn.Module):
     def layers(self) -> list[nn.Module]:
         return [each for each in self.modules() if isinstance(each, GradientCheckpointingLayer)]
 
+    def _batch(self, prompts: Sequence[Prompt]) -> tuple[Batch, dict[str, Any]]:
+        if all(map(self._packs, prompts)):
+            batch, device = pack(prompts), self.hardware.device
+            assert batch.positions is not None
+            positions, packing = batch.positions.to(device), Packing.of(batch, device)
+            return batch, {"position_ids": positions, "packing": packing, "use_cache": False}
+        if any(prompt.linked for prompt in prompts):
+            raise InputError(
+                "scorer.linked=true needs the fast path, which cannot serve this model"
+            )
+        return pad(prompts), {"use_cache": False}
+
     def _packs(self, prompt: Prompt) -> bool:
-        return prompt.reach <= self._packed_reach
+        return not prompt.to_write and prompt.reach <= self._packed_reach
 
     def _use_attention(self, name: str) -> None:
         if self.model.config._attn_implementation != name:

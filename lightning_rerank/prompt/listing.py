@@ -1,25 +1,26 @@
 """What FIRST and generation share: one sequence, with the passages under identifiers."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain
-from string import ascii_uppercase as LETTERS
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
+from lightning_rerank.prompt.identifiers import Identifiers
 from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.template import Template
 
-_IDENTIFIER = re.compile(r"\[([A-Z])\]")
 _FEWER_PASSAGES = "the passages in one prompt (data.list_size, schedule.window)"
 
 
 class Listing(ABC):
     readout: list[int]
 
-    def __init__(self, template: Template, *, identifier_first: bool) -> None:
+    def __init__(
+        self, template: Template, identifiers: Identifiers, *, identifier_first: bool
+    ) -> None:
         self.template = template
+        self.identifiers = identifiers
         self._encoder = template.encoder
         self._identifier_first = identifier_first
 
@@ -51,7 +52,7 @@ class Listing(ABC):
 
     def _passages(self, ranking: RankingList) -> list[Tokens]:
         space = " " if self._identifier_first else ""
-        passages = [self._escape(candidate.passage) for candidate in ranking.candidates]
+        passages = [self.identifiers.escape(candidate.passage) for candidate in ranking.candidates]
         return self._encoder.texts(passages, space, self.template.max_passage_tokens)
 
     def _assemble(
@@ -64,23 +65,20 @@ class Listing(ABC):
 
     def _pieces(self, ranking: RankingList, passages: Sequence[Tokens]) -> list[Tokens]:
         """The header, a line for each passage, and the footer."""
-        if len(passages) > len(LETTERS):
+        names = self.identifiers.names
+        if len(passages) > len(names):
             raise InputError(
-                f"{ranking.origin}: there are {len(LETTERS)} letters, too few for "
+                f"{ranking.origin}: there are {len(names)} {self.identifiers.kind}, too few for "
                 f"{len(passages)} passages. Lower {_FEWER_PASSAGES}."
             )
         markup = self._encoder.markup
-        header, footer = self.template.surround(ranking, len(passages), self._escape)
-        named = zip(LETTERS, passages, strict=False)
+        header, footer = self.template.surround(ranking, len(passages), self.identifiers.escape)
+        named = zip(names, passages, strict=False)
         if self._identifier_first:
             lines = [markup(f"[{name}]") + passage + markup("\n") for name, passage in named]
         else:
             lines = [passage + markup(f" [{name}]\n") for name, passage in named]
         return [header, *lines, footer]
-
-    def _escape(self, text: str) -> str:
-        """In users' text, `[B]` must not read as the second passage's identifier."""
-        return _IDENTIFIER.sub(r"(\1)", text)
 
     def _require_fit(self, ranking: RankingList, prompt: Prompt) -> None:
         advice = f"data.max_passage_tokens or {_FEWER_PASSAGES}"

@@ -19,6 +19,10 @@ class Prompt(NamedTuple):
     blocks: Sequence[Tokens] = ()
     linked: bool = False
     """Whether the blocks' last tokens see one another."""
+    choices: Sequence[Tokens] = ()
+    """For each token of the answer, all that are as right. They share its weight in the loss."""
+    to_write: int = 0
+    """The most tokens that the model is to add itself."""
 
     @property
     def inputs(self) -> Tokens:
@@ -33,4 +37,4 @@ class Prompt(NamedTuple):
     @property
     def reach(self) -> int:
         """The positions that it takes of the model's context."""
-        return len(self.inputs) + max(map(len, self.blocks), default=0)
+        return len(self.inputs) + self.to_write + max(map(len, self.blocks), default=0)

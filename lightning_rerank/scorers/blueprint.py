@@ -15,16 +15,25 @@ from lightning_rerank.model.lora import add_lora
 from lightning_rerank.model.saving import RerankerSpec, load_adapter, read_spec, weights_source
 from lightning_rerank.prompt.chat import chat_frame
 from lightning_rerank.prompt.first import FirstLayout
+from lightning_rerank.prompt.generate import GenerateLayout
+from lightning_rerank.prompt.layout import Layout
 from lightning_rerank.prompt.set import SetLayout
 from lightning_rerank.prompt.template import Template
 from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.scorers.first import FirstScorer
+from lightning_rerank.scorers.generate import GenerateScorer
 from lightning_rerank.scorers.scorer import Scorer
 from lightning_rerank.scorers.set import SetScorer
 from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
 from lightning_rerank.settings.model import ModelSettings
 from lightning_rerank.settings.run import RunSettings
-from lightning_rerank.settings.scorer import SetSettings
+from lightning_rerank.settings.scorer import FirstSettings, GenerateSettings, SetSettings
+
+_KINDS: dict[type, tuple[type, type]] = {
+    FirstSettings: (FirstLayout, FirstScorer),
+    GenerateSettings: (GenerateLayout, GenerateScorer),
+    SetSettings: (SetLayout, SetScorer),
+}
 
 
 @dataclass
@@ -45,11 +54,8 @@ class Blueprint:
             spec.max_passage_tokens,
             self.base.context,
         )
-        self.layout: FirstLayout | SetLayout = (
-            SetLayout(template, spec.scorer)
-            if isinstance(spec.scorer, SetSettings)
-            else FirstLayout(template, spec.scorer)
-        )
+        layout, _ = _KINDS[type(spec.scorer)]
+        self.layout: Layout = layout(template, spec.scorer)
 
     @classmethod
     def from_settings(cls, settings: RunSettings) -> Self:
@@ -120,6 +126,5 @@ class Blueprint:
         return self._scorer(backbone)
 
     def _scorer(self, backbone: Backbone) -> Scorer:
-        if isinstance(self.layout, SetLayout):
-            return SetScorer(backbone, self.layout)
-        return FirstScorer(backbone, self.layout)
+        _, scorer = _KINDS[type(self.spec.scorer)]
+        return scorer(backbone, self.layout)

@@ -26,7 +26,7 @@ class Scorer(Protocol):
     def layout(self) -> Layout: ...
 
     def __call__(self, prompts: Sequence[Prompt]) -> Scores:
-        """One forward pass."""
+        """One forward pass, or one for each token that is written."""
 
 
 def score_lists(

@@ -26,6 +26,12 @@ class FirstSettings(Settings, tag_field="name", tag="first"):
     prompt: PromptSettings
 
 
+class GenerateSettings(Settings, tag_field="name", tag="generate"):
+    identifiers: Literal["letters", "numbers"]
+    letters: Literal["before", "after"]
+    prompt: PromptSettings
+
+
 class SetSettings(Settings, tag_field="name", tag="set"):
     linked: bool
     prompt: PromptSettings
@@ -35,4 +41,4 @@ class SetSettings(Settings, tag_field="name", tag="set"):
             raise ValueError("the prompt needs a header for the prefix, and a footer to be read")
 
 
-ScorerSettings = FirstSettings | SetSettings
+ScorerSettings = FirstSettings | GenerateSettings | SetSettings
