@@ -1,6 +1,8 @@
 # FIRST: a candidate's score is the logit of its letter where the answer would start.
 name: first
 letters: after # `passage [A]`, which small models learn far sooner; before is the paper's `[A] passage`
+learn_bracket: false # true adds the answer's first "[" to the LM term, as rank_llm needs
+template: null # a prompt template file of rank_llm, in place of the other keys
 prompt:
   chat: true # use the tokenizer's chat template, if it has one
   system: null

@@ -2,6 +2,7 @@
 name: generate
 identifiers: letters # letters or numbers; a number may take a token for each digit
 letters: after # where the identifier stands: `passage [A]`, or before for `[A] passage`
+template: null # a prompt template file of rank_llm, in place of the other keys
 prompt:
   chat: true # use the tokenizer's chat template, if it has one
   system: null

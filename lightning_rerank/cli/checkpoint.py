@@ -14,17 +14,19 @@ def adopt_checkpoint(config: DictConfig) -> None:
     if not config.checkpoint:
         return
     # This imports torch, which takes seconds.
-    from lightning_rerank.model.saving import read_lora_settings, read_spec
+    from lightning_rerank.model.adapter import read_lora_settings
+    from lightning_rerank.model.folder import ModelFolder
 
-    folder, typed = Path(str(config.checkpoint)).expanduser(), typed_keys()
-    spec = read_spec(folder)
+    folder, typed = str(config.checkpoint), typed_keys()
+    saved = ModelFolder.find(folder)
+    spec = saved.spec
     given, name = config.copy(), str(config.model.name)
     with open_dict(config):
         config.scorer, config.model.name = msgspec.to_builtins(spec.scorer), spec.base_model
         if "model.quantization" not in typed:
             config.model.quantization = spec.quantization
         if spec.adapter:
-            config.model.lora = msgspec.to_builtins(read_lora_settings(folder))
+            config.model.lora = msgspec.to_builtins(read_lora_settings(saved.path))
 
     same_base = spec.base_model in (name, str(Path(name).expanduser().resolve()))
     if typed & {"model", "model.name"} and not same_base:

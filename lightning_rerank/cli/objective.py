@@ -32,7 +32,8 @@ def build_objective(node: dict[str, Any], settings: RunSettings) -> tuple[Object
 
     if isinstance(settings.scorer, GenerateSettings):
         log.info("The ranking loss and IPS are off: scorer=generate learns from the LM term alone.")
-        terms, loss = {}, replace(loss, propensity=None, lm_weight=loss.lm_weight or 1.0)
+        terms = {"rank": (0.0, lambda scores, _: scores.sum())}  # Logs keep their columns.
+        loss = replace(loss, propensity=None, lm_weight=loss.lm_weight or 1.0)
     if isinstance(settings.scorer, SetSettings) and (loss.propensity or loss.lm_weight):
         log.info("IPS and the LM term are off: the set scorer has no positions and no answer.")
         loss = replace(loss, propensity=None, lm_weight=0.0)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from transformers import Cache
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.batch import Batch
@@ -16,7 +17,7 @@ class History:
     """A KV cache, and its mask. Rows are padded on the left, so that all end in the last column."""
 
     def __init__(self) -> None:
-        self._cache: Any = None
+        self._cache: dict[str, Cache] = {}
         self._mask: Tensor | None = None
 
     def extend(
@@ -32,11 +33,12 @@ class History:
         return Batch(tokens, lengths.expand_as(tokens), rows, int(lengths.sum())), {
             "attention_mask": self._mask,
             "position_ids": (self._mask.cumsum(1)[:, -width:] - 1).clamp(min=0),
-            "past_key_values": self._cache,
             "use_cache": True,
+            **self._cache,
         }
 
     def keep(self, output: Any) -> None:
-        self._cache = output.get("past_key_values")
-        if self._cache is None:
+        """A model takes its cache back under the name that it gave, which varies."""
+        self._cache = {name: each for name, each in output.items() if isinstance(each, Cache)}
+        if not self._cache:
             raise InputError("scorer=generate needs a model with a KV cache, and this one has none")

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, Self
 
 from transformers import (
@@ -14,7 +16,7 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
-from transformers.utils import cached_file
+from transformers.utils import cached_file, find_adapter_config_file
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.hardware import Hardware
@@ -42,6 +44,11 @@ class BaseModel:
                     str(cached_file(name, "config.json", revision=revision))
                 ).parent.name
             config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+            has_adapter = find_adapter_config_file(name, revision=revision)
+        if has_adapter:  # transformers would load it, past the checks that ours get.
+            raise InputError(f"model.name: {name} holds an adapter. Give it as checkpoint=")
+        # A config can name a kernel on the hub, which transformers would download and run.
+        config._attn_implementation = config._experts_implementation = None
         return cls(name, revision, config)
 
     @property
@@ -57,7 +64,9 @@ class BaseModel:
             loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.name,
                 revision=self.revision,
+                config=deepcopy(self.config),
                 dtype=hardware.dtype,
+                weights_only=True,
                 trust_remote_code=False,
                 use_kernels=False,  # They come from the hub, and would displace our fused modules.
                 output_loading_info=True,
@@ -70,15 +79,22 @@ class BaseModel:
         return model
 
 
-def load_tokenizer(name: str, revision: str | None = None) -> PreTrainedTokenizerBase:
+def load_tokenizer(
+    name: str, revision: str | None = None, config: PretrainedConfig | None = None
+) -> PreTrainedTokenizerBase:
+    """An adapter has no `config` of its own, which transformers would go looking for."""
     with _loading(name):
-        return AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        return AutoTokenizer.from_pretrained(
+            name, revision=revision, config=config, trust_remote_code=False
+        )
 
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     try:
         yield
+    except UnpicklingError as error:
+        raise InputError(f"The weights of {name} are a pickle of more than tensors") from error
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
         raise InputError(f"Cannot load the model {name} (model.name): {reason}") from error

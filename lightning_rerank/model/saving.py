@@ -6,20 +6,17 @@ from typing import Any
 
 import msgspec
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model_state_dict
-from safetensors import SafetensorError, safe_open
+from peft import PeftModel
 from transformers import PreTrainedTokenizerBase
 
 from lightning_rerank.errors import InputError, RerankError
-from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.prompt.chat import ChatFrame
 from lightning_rerank.settings.base import Count, Precision
-from lightning_rerank.settings.model import LoraSettings, Quantization
+from lightning_rerank.settings.model import Quantization
 from lightning_rerank.settings.scorer import ScorerSettings
 
 FORMAT_VERSION = 1
 SPEC_FILE = "reranker.json"
-_ADAPTER_FILE = "adapter_model.safetensors"
 
 
 class Grading(msgspec.Struct, frozen=True):
@@ -55,10 +52,11 @@ def save_model(
     tokenizer: PreTrainedTokenizerBase,
     spec: RerankerSpec,
     weights: dict[str, torch.Tensor] | None = None,
+    files: dict[str, str] | None = None,
 ) -> None:
     """Writes beside `folder` and then swaps, so that a failed save leaves the last model whole.
 
-    `weights` stand in for the model's own, where those are sharded.
+    `weights` stand in for the model's own, where those are sharded. `files` are added to it.
     """
     new, old = (folder.with_name(f".{folder.name}.{state}") for state in ("saving", "replaced"))
     for leftover in (new, old):
@@ -69,7 +67,11 @@ def save_model(
         model.save_pretrained(str(new), state_dict=weights, **options)
         (new / "README.md").unlink(missing_ok=True)  # PEFT's card, with every field left blank.
         tokenizer.save_pretrained(new)
+        for name, text in (files or {}).items():
+            (new / name).write_text(text, encoding="utf-8")
         (new / SPEC_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(spec)) + b"\n")
+        for file in new.glob("*.safetensors"):  # They are created for their owner alone.
+            shutil.copymode(new / SPEC_FILE, file)
     except Exception as error:  # On a full disk, the tokenizer raises a bare Exception.
         shutil.rmtree(new, ignore_errors=True)
         raise RerankError(f"Cannot save {folder}: {error}") from error
@@ -93,38 +95,3 @@ def read_spec(folder: Path) -> RerankerSpec:
         return msgspec.json.decode(text, type=RerankerSpec)
     except msgspec.MsgspecError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def read_lora_settings(folder: Path) -> LoraSettings:
-    try:
-        saved = LoraConfig.from_json_file(str(folder / "adapter_config.json"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot load the adapter in {folder}: {error}") from error
-    targets = saved["target_modules"]
-    targets = targets if isinstance(targets, str) else sorted(targets)
-    return LoraSettings(saved["r"], saved["lora_alpha"], saved["lora_dropout"], targets)
-
-
-def weights_source(folder: Path, spec: RerankerSpec) -> BaseModel:
-    """An adapter needs its base model. Full fine-tuning saves all the weights."""
-    return (
-        BaseModel.find(spec.base_model, spec.revision)
-        if spec.adapter
-        else BaseModel.find(str(folder))
-    )
-
-
-def load_adapter(model: torch.nn.Module, folder: Path, *, trainable: bool = False) -> PeftModel:
-    try:
-        with safe_open(folder / _ADAPTER_FILE, "pt") as file:
-            saved = set(file.keys())
-        adapted = PeftModel.from_pretrained(
-            model, folder, is_trainable=trainable, torch_device="cpu"
-        )
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise InputError(f"Cannot load the adapter in {folder}: {reason}") from error
-    # PEFT only warns, and would rank with layers that were never trained.
-    if differing := saved ^ set(get_peft_model_state_dict(adapted, save_embedding_layers=False)):
-        raise InputError(f"The adapter in {folder} does not fit its base model: {min(differing)}")
-    return adapted

@@ -14,13 +14,17 @@ from lightning_rerank.settings.scorer import FirstSettings
 
 class FirstLayout(Listing):
     def __init__(self, template: Template, settings: FirstSettings) -> None:
-        super().__init__(template, LETTERS, identifier_first=settings.letters == "before")
+        super().__init__(template, settings)
+        self._learn_bracket = settings.learn_bracket
         self.answer_start, self.readout = _letter_tokens(self._encoder)
 
     def _prompt(self, size: int, tokens: Tokens, grades: Sequence[Sequence[int]] | None) -> Prompt:
         """The answer stops before the lowest grade, whose order is only noise."""
         order = list(chain(*grades[:-1])) if grades else []
-        return Prompt(size, tokens + self.answer_start, self._answer(order))
+        start, rest = self.answer_start, self._answer(order)
+        if rest and self._learn_bracket:
+            return Prompt(size, tokens, start + rest, scored_at=len(start))
+        return Prompt(size, tokens + start, rest)
 
     def _answer(self, order: Sequence[int]) -> Tokens:
         if not order:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from lightning_rerank.prompt.identifiers import LETTERS, NUMBERS
 from lightning_rerank.prompt.listing import Listing
 from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.reply import Reply, read_reply
@@ -15,12 +14,11 @@ _DISTINCT_NAMES = 100  # Later numbers are as good as made of the tokens of thes
 
 class GenerateLayout(Listing):
     def __init__(self, template: Template, settings: GenerateSettings) -> None:
-        identifiers = LETTERS if settings.identifiers == "letters" else NUMBERS
-        super().__init__(template, identifiers, identifier_first=settings.letters == "before")
+        super().__init__(template, settings)
         tokenizer = self._encoder.tokenizer
         self._end = () if tokenizer.eos_token_id is None else (tokenizer.eos_token_id,)
         self.stops = {key for key, each in tokenizer.added_tokens_decoder.items() if each.special}
-        indices = range(min(len(identifiers.names), _DISTINCT_NAMES))
+        indices = range(min(len(self.identifiers.names), _DISTINCT_NAMES))
         mentions = (self._mention(index, first) for index in indices for first in (True, False))
         self.readout = sorted({token for mention in mentions for token in mention})
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
+from lightning_rerank.settings.scorer import GenerateSettings, ListingSettings
+
 
 @dataclass(frozen=True)
 class Identifiers:
@@ -20,3 +22,8 @@ class Identifiers:
 
 LETTERS = Identifiers("letters", ascii_uppercase, "[A-Z]")
 NUMBERS = Identifiers("numbers", [str(number) for number in range(1, 1000)], "[0-9]+")
+
+
+def identifiers_of(scorer: ListingSettings) -> Identifiers:
+    is_numbered = isinstance(scorer, GenerateSettings) and scorer.identifiers == "numbers"
+    return NUMBERS if is_numbered else LETTERS

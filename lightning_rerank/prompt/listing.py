@@ -6,9 +6,10 @@ from itertools import accumulate, chain
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
-from lightning_rerank.prompt.identifiers import Identifiers
+from lightning_rerank.prompt.identifiers import identifiers_of
 from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.template import Template
+from lightning_rerank.settings.scorer import ListingSettings
 
 _FEWER_PASSAGES = "the passages in one prompt (data.list_size, schedule.window)"
 
@@ -16,13 +17,11 @@ _FEWER_PASSAGES = "the passages in one prompt (data.list_size, schedule.window)"
 class Listing(ABC):
     readout: list[int]
 
-    def __init__(
-        self, template: Template, identifiers: Identifiers, *, identifier_first: bool
-    ) -> None:
+    def __init__(self, template: Template, settings: ListingSettings) -> None:
         self.template = template
-        self.identifiers = identifiers
+        self.identifiers = identifiers_of(settings)
         self._encoder = template.encoder
-        self._identifier_first = identifier_first
+        self._identifier_first = settings.letters == "before"
 
     @abstractmethod
     def _prompt(self, size: int, tokens: Tokens, grades: Sequence[Sequence[int]] | None) -> Prompt:

@@ -21,6 +21,8 @@ class Prompt(NamedTuple):
     """Whether the blocks' last tokens see one another."""
     choices: Sequence[Tokens] = ()
     """For each token of the answer, all that are as right. They share its weight in the loss."""
+    scored_at: int = 0
+    """The token of the answer whose logits hold the scores."""
     to_write: int = 0
     """The most tokens that the model is to add itself."""
 

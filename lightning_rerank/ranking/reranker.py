@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Self
+from typing import Literal, Self
 
 import torch
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
+from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.model.saving import Grading
+from lightning_rerank.prompt.rank_llm import read_template
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import Scorer, score_lists
@@ -58,8 +60,14 @@ class Reranker:
         seed: int = 0,
         max_passages: int = 1,
         max_passage_tokens: int | None = None,
+        template: str | Path | None = None,
+        scorer: Literal["first", "generate"] | None = None,
     ) -> Self:
-        """Loads a run's `model` folder. The options mean what they do for `evaluate.py`."""
+        """Loads a run's `model` folder, an export, or the hub's name for either.
+
+        A model that was trained elsewhere needs its `scorer`, and rank_llm's `template` file. The
+        other options mean what they do for `evaluate.py`.
+        """
         options = {
             "name": schedule,
             "window": window,
@@ -76,7 +84,13 @@ class Reranker:
             raise InputError("max_passage_tokens must be at least 1")
         if not isinstance(seed, int) or seed < 0:
             raise InputError(f"seed must be an integer of at least 0, not {seed!r}")
-        blueprint = Blueprint.from_folder(path, max_passage_tokens)
+        if template is None and scorer is None:
+            blueprint = Blueprint.from_folder(path, max_passage_tokens)
+        elif template and scorer in ("first", "generate"):
+            wording = read_template(template, scorer)
+            blueprint = Blueprint.from_base(BaseModel.find(str(path)), wording, max_passage_tokens)
+        else:
+            raise InputError('template and scorer go together, and scorer is "first" or "generate"')
         spec = blueprint.spec
         method = Method(settings, spec.scorer, spec.list_size, seed, blueprint.layout)
         return cls(blueprint.for_inference(device, precision), method, spec.grading)

@@ -8,15 +8,18 @@ import torch
 from msgspec.structs import replace
 from transformers import PreTrainedTokenizerBase
 
+from lightning_rerank.model.adapter import load_adapter
 from lightning_rerank.model.backbone import Backbone
+from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel, load_tokenizer
 from lightning_rerank.model.lora import add_lora
-from lightning_rerank.model.saving import RerankerSpec, load_adapter, read_spec, weights_source
+from lightning_rerank.model.saving import RerankerSpec
 from lightning_rerank.prompt.chat import chat_frame
 from lightning_rerank.prompt.first import FirstLayout
 from lightning_rerank.prompt.generate import GenerateLayout
 from lightning_rerank.prompt.layout import Layout
+from lightning_rerank.prompt.rank_llm import read_template
 from lightning_rerank.prompt.set import SetLayout
 from lightning_rerank.prompt.template import Template
 from lightning_rerank.prompt.tokens import TextEncoder
@@ -25,9 +28,14 @@ from lightning_rerank.scorers.generate import GenerateScorer
 from lightning_rerank.scorers.scorer import Scorer
 from lightning_rerank.scorers.set import SetScorer
 from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
-from lightning_rerank.settings.model import ModelSettings
+from lightning_rerank.settings.model import ModelSettings, Quantization
 from lightning_rerank.settings.run import RunSettings
-from lightning_rerank.settings.scorer import FirstSettings, GenerateSettings, SetSettings
+from lightning_rerank.settings.scorer import (
+    FirstSettings,
+    GenerateSettings,
+    ScorerSettings,
+    SetSettings,
+)
 
 _KINDS: dict[type, tuple[type, type]] = {
     FirstSettings: (FirstLayout, FirstScorer),
@@ -64,26 +72,45 @@ class Blueprint:
             saved = cls.from_folder(settings.checkpoint, settings.data.max_passage_tokens)
             saved.spec = replace(saved.spec, quantization=settings.model.quantization)
             return saved
-        base = BaseModel.find(settings.model.name, settings.model.revision)
-        tokenizer = load_tokenizer(base.name, base.revision)
+        model, limit = settings.model, settings.data.max_passage_tokens
+        scorer = settings.scorer
+        if isinstance(scorer, FirstSettings) and scorer.template:
+            wording = read_template(scorer.template, "first")
+            scorer = replace(wording, learn_bracket=scorer.learn_bracket)
+        elif isinstance(scorer, GenerateSettings) and scorer.template:
+            scorer = read_template(scorer.template, "generate")
+        base = BaseModel.find(model.name, model.revision)
+        return cls.from_base(base, scorer, limit, model.quantization)
+
+    @classmethod
+    def from_base(
+        cls,
+        base: BaseModel,
+        scorer: ScorerSettings,
+        max_passage_tokens: int | None = None,
+        quantization: Quantization | None = None,
+    ) -> Self:
+        """A model with no `reranker.json`: an untrained one, or one that was trained elsewhere."""
+        tokenizer = load_tokenizer(base.name, base.revision, base.config)
         spec = RerankerSpec(
             base_model=base.name,
             revision=base.revision,
-            quantization=settings.model.quantization,
-            scorer=settings.scorer,
-            chat=chat_frame(tokenizer, settings.scorer.prompt),
-            max_passage_tokens=settings.data.max_passage_tokens or DEFAULT_PASSAGE_TOKENS,
+            quantization=quantization,
+            scorer=scorer,
+            chat=chat_frame(tokenizer, scorer.prompt),
+            max_passage_tokens=max_passage_tokens or DEFAULT_PASSAGE_TOKENS,
         )
         return cls(spec, base, tokenizer)
 
     @classmethod
-    def from_folder(cls, path: str | Path, max_passage_tokens: int | None = None) -> Self:
-        """A run's `model` folder."""
-        folder = Path(path).expanduser()
-        spec = read_spec(folder)
-        spec = replace(spec, max_passage_tokens=max_passage_tokens or spec.max_passage_tokens)
-        base = weights_source(folder, spec)
-        return cls(spec, base, load_tokenizer(str(folder)), folder if spec.adapter else None)
+    def from_folder(cls, name: str | Path, max_passage_tokens: int | None = None) -> Self:
+        """A run's `model` folder, an export, or the hub's name for either."""
+        saved = ModelFolder.find(name)
+        limit = max_passage_tokens or saved.spec.max_passage_tokens
+        spec = replace(saved.spec, max_passage_tokens=limit)
+        base = saved.weights()
+        tokenizer = load_tokenizer(saved.name, saved.revision, base.config)
+        return cls(spec, base, tokenizer, saved.path if spec.adapter else None)
 
     def for_inference(
         self,

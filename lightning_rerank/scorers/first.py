@@ -21,4 +21,5 @@ class FirstScorer:
             return Scores(self.backbone(prompts, letters))
 
         logits = self.backbone(prompts, letters, vocabulary=True)
-        return Scores(logits[first_rows(prompts)][:, letters], answer_loss(logits, prompts))
+        rows = [row + p.scored_at for row, p in zip(first_rows(prompts), prompts, strict=True)]
+        return Scores(logits[rows][:, letters], answer_loss(logits, prompts))

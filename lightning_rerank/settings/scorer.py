@@ -24,12 +24,15 @@ class PromptSettings(Settings):
 class FirstSettings(Settings, tag_field="name", tag="first"):
     letters: Literal["before", "after"]
     prompt: PromptSettings
+    template: str | None = None
+    learn_bracket: bool = False
 
 
 class GenerateSettings(Settings, tag_field="name", tag="generate"):
     identifiers: Literal["letters", "numbers"]
     letters: Literal["before", "after"]
     prompt: PromptSettings
+    template: str | None = None
 
 
 class SetSettings(Settings, tag_field="name", tag="set"):
@@ -41,4 +44,5 @@ class SetSettings(Settings, tag_field="name", tag="set"):
             raise ValueError("the prompt needs a header for the prefix, and a footer to be read")
 
 
-ScorerSettings = FirstSettings | GenerateSettings | SetSettings
+ListingSettings = FirstSettings | GenerateSettings
+ScorerSettings = ListingSettings | SetSettings

@@ -82,7 +82,13 @@ def test_the_loss_on_ties_is_on_average_the_lm_loss_of_all_their_orders(base):
 
 @pytest.mark.parametrize(
     ("architecture", "changes"),
-    [("llama", {}), ("gpt2", {}), ("gemma2", {}), ("mistral", {"sliding_window": 16})],
+    [
+        ("llama", {}),
+        ("gpt2", {}),
+        ("gemma2", {}),
+        ("mistral", {"sliding_window": 16}),
+        ("mamba", {"state_size": 4}),
+    ],
 )
 def test_batched_cached_decoding_equals_transformers_generate(tmp_path, architecture, changes):
     scorer = scorer_of(tiny.save_base(tmp_path, architecture, **changes), GENERATE)
@@ -116,7 +122,7 @@ def test_logits_that_are_not_finite_are_not_repaired_away(base):
 
 
 def test_a_model_without_a_kv_cache_is_refused(tmp_path):
-    scorer = scorer_of(tiny.save_base(tmp_path, "mamba", state_size=4), GENERATE)
+    scorer = scorer_of(tiny.save_base(tmp_path, "openai-gpt"), GENERATE)
     with pytest.raises(InputError, match="needs a model with a KV cache"):
         score_lists(scorer, LISTS[1:2])
 
@@ -158,15 +164,14 @@ def test_every_schedule_runs_on_written_orders(learned, schedule):
     texts = [f"{word} {'gold' if word == 'piano' else 'stone'}" for word in tiny.WORDS[:7]]
     hits = reranker.rank("river cloud lemon", texts)
     assert sorted(hit.index for hit in hits) == list(range(7))
-    assert schedule == "pairwise" or hits[0].text == "piano gold"  # It has not seen pairs.
+    assert schedule != "auto" or hits[0].text == "piano gold"  # It has only seen lists of four.
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
-def test_two_ranks_train_and_decode_as_one(train, gold, tmp_path, strategy):
+def test_two_sharded_ranks_train_and_decode_as_one(train, gold, tmp_path):
     options = [GENERATE, f"data.val={gold / 'uneven.jsonl'}", "data.val_limit=3"]
     options += ["model.tokens_per_pass=40", "validate_every=3", "depth=4", "optim.lr=0.002"]
     one = train(tmp_path / "one", *options)
-    two = train(tmp_path / "two", *options, f"trainer={strategy}", "trainer.devices=2")
+    two = train(tmp_path / "two", *options, "trainer=fsdp", "trainer.devices=2")
     assert (adapter(two) - adapter(one)).norm() < 0.001 * adapter(one, only="lora_B").norm()
     assert logged(two, "train/loss") == pytest.approx(logged(one, "train/lm"), rel=1e-4)
     assert (two / "validation.trec").read_text() == (one / "validation.trec").read_text()

@@ -17,6 +17,14 @@ def scorer_of(base, *overrides, precision="32-true", **options):
     return blueprint.for_inference("cpu", precision, **options)
 
 
+def test_a_learned_bracket_joins_the_lm_term_and_leaves_the_scores(base):
+    given, learned = scorer_of(base), scorer_of(base, "scorer.learn_bracket=true")
+    lists = [*LISTS, tiny.ranking(["a", "b"], [0, 0])]
+    old, new = ([s.layout.encode(x, with_answer=True) for x in lists] for s in (given, learned))
+    assert new[0].answer == (*tiny.tokenizer().encode("["), *old[0].answer)
+    torch.testing.assert_close(learned(new).values, given(old).values)
+
+
 @pytest.mark.parametrize("letters", ["before", "after"])
 @pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma", "gemma2", "gpt2"])
 def test_first_scores_and_lm_term_are_the_models_own(tmp_path, architecture, letters):

@@ -1,0 +1,68 @@
+"""The `export` command."""
+
+import argparse
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
+from lightning_rerank.cli.output import METRICS_FILE
+from lightning_rerank.errors import InputError
+
+_SETTINGS = ("data", "model", "loss", "augmentation", "optim", "trainer", "schedule", "seed")
+_SYSTEMS = ("first_stage", "reranked", "reranked_shuffled")
+
+log = logging.getLogger(__name__)
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = _parser().parse_args(arguments)
+    # These take seconds to import.
+    import torch
+
+    from lightning_rerank.export.card import Provenance
+    from lightning_rerank.export.folder import export
+    from lightning_rerank.scorers.blueprint import Blueprint
+
+    blueprint = Blueprint.from_folder(options.model)
+    source, folder = Path(options.model).expanduser().resolve(), options.folder.expanduser()
+    # A run's metrics are those of its best model, not of the one under checkpoints/.
+    is_best = source.name == "model" and is_run_folder(source.parent)
+    provenance = Provenance(_settings(source), _metrics(source.parent) if is_best else {})
+    export(blueprint, folder, provenance, getattr(torch, options.dtype))
+    log.info(f"Exported to {folder}. Read its README.md before you publish it.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "lightning-rerank export",
+        description="Merge a trained model into a standard transformers folder, with a model card.",
+    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a run's model folder, or a hub name")
+    add("folder", metavar="FOLDER", type=Path, help="a new folder for the export")
+    rounding = "of the weights; half precision rounds part of what was learned (default: float32)"
+    add("--dtype", choices=["float32", "bfloat16", "float16"], default="float32", help=rounding)
+    return parser
+
+
+def _settings(model: Path) -> dict[str, Any]:
+    for run in filter(is_run_folder, model.parents[:2]):
+        values = ConfigFile.read(run).values
+        return {key: values[key] for key in _SETTINGS if key in values}
+    return {}
+
+
+def _metrics(run: Path) -> dict[str, dict[str, dict[str, float]]]:
+    found = {}
+    for path in [*run.glob(METRICS_FILE), *sorted(run.glob(f"eval/*/{METRICS_FILE}"))]:
+        try:
+            saved = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from error
+        if "reranked" in saved and not saved.get("settings", {}).get("run"):
+            name = "validation" if path.parent == run else f"eval/{path.parent.name}"
+            found[name] = {system: saved[system] for system in _SYSTEMS if system in saved}
+    return found

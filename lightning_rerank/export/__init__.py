@@ -1,0 +1,1 @@
+"""Handing a model on: a standard transformers folder, with a model card."""

@@ -1,0 +1,93 @@
+"""The model card. It shows users' text as text, and no path of the machine that it was made on."""
+
+import re
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
+
+import msgspec
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.export.rank_llm import TEMPLATE_FILE
+from lightning_rerank.model.saving import RerankerSpec
+from lightning_rerank.prompt.generate import SPARE_TOKENS
+from lightning_rerank.prompt.reply import MENTION
+from lightning_rerank.scorers.blueprint import Blueprint
+
+_EXAMPLE = RankingList("", "QUERY", (Candidate("", "FIRST TEXT"), Candidate("", "SECOND TEXT")))
+
+
+class Provenance(NamedTuple):
+    """What is known of the run that trained a model. Either may be empty."""
+
+    settings: dict[str, Any]
+    metrics: dict[str, dict[str, dict[str, float]]]
+    """By data set, then system, then measure."""
+
+
+def model_card(
+    name: str,
+    blueprint: Blueprint,
+    provenance: Provenance,
+    *,
+    for_rank_llm: bool,
+    warning: str | None,
+) -> str:
+    spec, layout = blueprint.spec, blueprint.layout
+    metadata = {"library_name": "transformers", "pipeline_tag": "text-ranking"}
+    if spec.revision:
+        metadata["base_model"] = spec.base_model
+    settings = _without_paths(provenance.settings)
+    example = layout.encode(_EXAMPLE)
+    templates = Environment(
+        loader=PackageLoader("lightning_rerank.export"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"text": _text, "fenced": _fenced, "yaml": _yaml}
+    return templates.get_template("card.md.jinja").render(
+        name=name,
+        metadata=metadata,
+        base=public_name(spec),
+        spec=spec,
+        scorer=msgspec.to_builtins(spec.scorer),
+        layout=layout,
+        data=settings.pop("data", None),
+        settings=settings,
+        metrics=provenance.metrics,
+        prompt=blueprint.tokenizer.decode([*example.tokens, *next(iter(example.blocks), ())]),
+        rank_llm_template=TEMPLATE_FILE if for_rank_llm else None,
+        warning=warning,
+        mention=MENTION,
+        spare_tokens=SPARE_TOKENS,
+    )
+
+
+def public_name(spec: RerankerSpec) -> str:
+    """Only a base model from the hub has a revision."""
+    return spec.base_model if spec.revision else _without_paths(spec.base_model)
+
+
+def _without_paths(value: Any) -> Any:
+    """Keeps the last part of each. A Windows path takes both kinds of slash."""
+    if isinstance(value, dict):
+        return {_without_paths(key): _without_paths(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_paths, value))
+    return PureWindowsPath(value).name if isinstance(value, str) else value
+
+
+def _text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&#~$]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _yaml(values: dict[str, Any]) -> str:
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True).rstrip()

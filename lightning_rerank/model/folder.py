@@ -1,0 +1,57 @@
+"""Finding a trained model: a run's `model` folder or an export, on disk or on the hub."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from transformers.utils import cached_file
+
+from lightning_rerank.errors import InputError
+from lightning_rerank.model.adapter import ADAPTER_FILES
+from lightning_rerank.model.loading import BaseModel
+from lightning_rerank.model.saving import SPEC_FILE, RerankerSpec, read_spec
+
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
+_WITHOUT_SPEC = (
+    "A model that was trained elsewhere needs its prompt: use model.name= with scorer.template=, "
+    "or Reranker.from_pretrained(name, scorer=..., template=...)."
+)
+
+
+class ModelFolder(NamedTuple):
+    path: Path
+    """It holds reranker.json, and the adapter if there is one."""
+    spec: RerankerSpec
+    name: str
+    """The path again, or the hub's name."""
+    revision: str | None = None
+
+    @classmethod
+    def find(cls, name: str | Path) -> Self:
+        """A path that exists comes before a hub name, which may end in `@revision`."""
+        path = Path(name).expanduser()
+        if isinstance(name, str) and not path.exists() and (on_hub := _HUB_NAME.fullmatch(name)):
+            return cls._download(*on_hub.groups())
+        if (path / "config.json").is_file() and not (path / SPEC_FILE).exists():
+            raise InputError(f"{path} has no {SPEC_FILE}. {_WITHOUT_SPEC}")
+        return cls(path, read_spec(path), str(path))
+
+    @classmethod
+    def _download(cls, name: str, revision: str | None) -> Self:
+        try:
+            # The cache keeps each commit's files in a folder of that name.
+            path = Path(str(cached_file(name, SPEC_FILE, revision=revision))).parent
+            spec = read_spec(path)
+            for file in ADAPTER_FILES if spec.adapter else ():
+                cached_file(name, file, revision=path.name)
+        except OSError as error:
+            reason = str(error).strip().splitlines()[0]
+            hint = f" {_WITHOUT_SPEC}" if SPEC_FILE in reason else ""
+            raise InputError(f"{name} is not a folder, and on the hub: {reason}{hint}") from error
+        return cls(path, spec, name, path.name)
+
+    def weights(self) -> BaseModel:
+        """An adapter needs its base model. An export or a full fine-tuning has all the weights."""
+        if self.spec.adapter:
+            return BaseModel.find(self.spec.base_model, self.spec.revision)
+        return BaseModel.find(self.name, self.revision)

@@ -1,0 +1,125 @@
+"""Models come from folders or from the hub, and bring no code of their own."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import constants
+from safetensors.torch import load_file
+
+from lightning_rerank import Reranker
+from lightning_rerank.cli import export
+from lightning_rerank.errors import InputError
+from lightning_rerank.scorers.blueprint import Blueprint
+from lightning_rerank.scorers.scorer import score_lists
+from tests import tiny
+
+COMMIT = "c0ffee" + "0" * 34
+TEXTS = tiny.WORDS[:4]
+
+
+@pytest.fixture(autouse=True)
+def publish(tmp_path, monkeypatch):
+    """Takes the hub offline. Returns a function that puts a folder in its cache, as a download."""
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+
+    def put(folder, name):
+        repository = tmp_path / "hub" / f"models--{name.replace('/', '--')}"
+        shutil.copytree(folder, repository / "snapshots" / COMMIT)
+        (repository / "refs").mkdir()
+        (repository / "refs" / "main").write_text(COMMIT)
+
+    return put
+
+
+@pytest.fixture
+def folder(base, tmp_path):
+    return shutil.copytree(base, tmp_path / "base")
+
+
+@pytest.fixture
+def trace(tmp_path):
+    """The file that the model's code would create."""
+    yield tmp_path / "ran"
+    assert not (tmp_path / "ran").exists()
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def scores(folder):
+    blueprint = Blueprint.from_settings(tiny.settings(f"model.name={folder}"))
+    return score_lists(blueprint.for_inference("cpu", "32-true", fast=False), [tiny.ranking(TEXTS)])
+
+
+@pytest.mark.parametrize("kind", ["adapter", "export"])
+def test_a_hub_name_ranks_as_its_folder(trained, publish, command, gold, tmp_path, kind):
+    model = trained / "model"
+    if kind == "export":
+        export.main([str(model), str(model := tmp_path / "export")])
+    publish(model, "someone/ranker")
+    expected = Reranker.from_pretrained(model).rank("gold", TEXTS)
+    for name in ("someone/ranker", f"someone/ranker@{COMMIT}"):
+        assert Reranker.from_pretrained(name).rank("gold", TEXTS) == expected
+    test = [f"data.test={gold / 'val.jsonl'}", "data.limit=2", f"output_dir={tmp_path / 'eval'}"]
+    command("evaluate", "checkpoint=someone/ranker", *test)
+    assert (tmp_path / "eval" / "run.trec").exists()
+
+
+def test_a_name_that_is_nowhere_says_where_it_was_sought():
+    with pytest.raises(InputError, match="outputs/typo is not a folder, and on the hub"):
+        Reranker.from_pretrained("outputs/typo")
+
+
+def test_a_pickle_loads_only_if_it_holds_nothing_but_tensors(base, folder, trace):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (trace,)
+
+    weights = load_file(base / "model.safetensors")
+    (folder / "model.safetensors").unlink()
+    torch.save(weights, folder / "pytorch_model.bin")
+    assert scores(folder) == scores(base)
+    torch.save(weights | {"extra": Touch()}, folder / "pytorch_model.bin")
+    with pytest.raises(InputError, match="pickle of more than tensors"):
+        scores(folder)
+
+
+def test_a_models_own_classes_are_not_imported(base, folder, trace):
+    (folder / "own.py").write_text(f"open({str(trace)!r}, 'w')")
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    edit(folder / "config.json", auto_map=classes)
+    edit(folder / "tokenizer_config.json", auto_map={"AutoTokenizer": [None, "own.Tokenizer"]})
+    assert scores(folder) == scores(base)
+    edit(folder / "config.json", model_type="own")
+    with pytest.raises(InputError, match="custom code"):
+        scores(folder)
+
+
+@pytest.mark.parametrize("key", ["attn_implementation", "_attn_implementation"])
+def test_a_kernel_that_the_config_names_is_not_fetched(base, folder, key):
+    edit(folder / "config.json", **{key: "someone/kernel"})
+    assert scores(folder) == scores(base)
+
+
+def test_a_chat_template_cannot_reach_python(folder, trace):
+    escape = f"cycler.__init__.__globals__.os.mkdir({str(trace)!r})"
+    (folder / "chat_template.jinja").write_text("{{ " + escape + " }}")
+    with pytest.raises(InputError, match=r"chat template refuses.*unsafe"):
+        scores(folder)
+
+
+def test_an_adapter_cannot_name_a_module_to_import(trained, folder, trace, tmp_path, monkeypatch):
+    model = shutil.copytree(trained / "model", tmp_path / "model")
+    (model / "own.py").write_text(f"open({str(trace)!r}, 'w')")
+    monkeypatch.syspath_prepend(model)
+    edit(model / "adapter_config.json", megatron_config={"layers": 1}, megatron_core="own")
+    with pytest.raises(InputError, match="not plain LoRA"):
+        Reranker.from_pretrained(model)
+    shutil.copytree(model, folder, dirs_exist_ok=True)
+    with pytest.raises(InputError, match="holds an adapter"):
+        scores(folder)
