@@ -4,8 +4,10 @@ import csv
 import json
 import os
 import socket
+import struct
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import torch
@@ -66,4 +68,25 @@ def adapter(folder, model="model", only=""):
 
 
 def checkpoint(folder):
-    return torch.load(folder / "checkpoints" / "last.ckpt", weights_only=True)
+    return torch.load(folder / "checkpoints" / "last.ckpt", "cpu", weights_only=True)
+
+
+def wandb_records(folder):
+    """What the offline W&B runs in `folder` would upload, by kind."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    records = defaultdict(list)
+    for path in sorted(folder.glob("wandb/offline-run-*/*.wandb")):
+        # LevelDB's log format: blocks of 32 KiB, in which each fragment has a header of 7 bytes.
+        data, at, pending = path.read_bytes(), 7, b""
+        while at + 7 <= len(data):
+            if (room := -at % 2**15) and room < 7:
+                at += room
+                continue
+            length, kind = struct.unpack_from("<HB", data, at + 4)
+            pending, at = pending + data[at + 7 : at + 7 + length], at + 7 + length
+            if kind in (1, 4):  # A whole record, or the last part of one.
+                record, pending = Record.FromString(pending), b""
+                name = record.WhichOneof("record_type")
+                records[name].append(getattr(record, name))
+    return records

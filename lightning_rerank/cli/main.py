@@ -60,7 +60,9 @@ def run(command: str, arguments: Sequence[str]) -> None:
         return
     if command == "train":
         restart_with_lean_heap()
-    arguments = sys.argv[1:] = list(map(_quote_path, arguments))
+    # Hydra takes no flag between two overrides.
+    in_order = sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
+    arguments = sys.argv[1:] = list(map(_quote_path, in_order))
 
     @hydra.main(str(CONF), command, version_base="1.3")
     def one_job(config: DictConfig) -> None:

@@ -63,6 +63,7 @@ def _start(options: dict[str, Any]) -> wandb.Run:
     except (TypeError, ValueError) as error:
         raise InputError(f"logger.options: {' '.join(str(error).split())}") from error
     log.warning(f"W&B is offline for this run ({reason}). Upload it later with `wandb sync`.")
+    wandb.teardown()  # The failed attempt still holds the id.
     options["mode"] = "offline"
     try:
         return wandb.init(**options)

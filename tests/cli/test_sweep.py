@@ -1,0 +1,98 @@
+import csv
+import io
+
+import pytest
+import yaml
+
+from tests.runs import finish, free_port, metrics, start, wandb_records
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def finished(folder):
+    return {path.parent.name: path.stat().st_mtime_ns for path in folder.glob("*/metrics.json")}
+
+
+def test_a_sweep_under_ddp_leaves_four_runs_and_one_table(arguments, command, tmp_path, capsys):
+    sweep, grid = tmp_path / "sweep", ["loss=listnet,pairwise", "seed=1,2"]
+    offline = ["logger=wandb", "logger.options.mode=offline"]
+    finish(start("-m", *arguments(sweep, *grid, *offline, "trainer=ddp", "trainer.devices=2")))
+
+    jobs = [(loss, seed) for loss in ("listnet", "pairwise") for seed in (1, 2)]
+    names = [f"loss-{loss}__seed-{seed}" for loss, seed in jobs]
+    assert sorted(path.name for path in sweep.iterdir()) == sorted(finished(sweep)) == names
+    assert len(list(tmp_path.rglob("*.wandb"))) == 4
+    ids = set()
+    for name, (loss, seed) in zip(names, jobs, strict=True):
+        records = wandb_records(sweep / name)
+        (run,), (ending,) = records["run"], records["exit"]
+        config = {item.key: yaml.safe_load(item.value_json) for item in run.config.update}
+        assert (config["seed"], config["choices"]["loss"]) == (seed, loss)
+        assert loss in config["loss"]["_target_"].lower()
+        assert (run.run_group, run.display_name, ending.exit_code) == ("sweep", name, 0)
+        ids.add(run.run_id)
+    assert len(ids) == 4
+
+    capsys.readouterr()
+    command("compare", sweep, "--format", "csv")
+    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+    assert [row["loss"] for row in rows] == ["listnet", "pairwise"]
+
+
+def test_a_failed_job_loses_no_other_and_a_rerun_does_only_what_is_left(train, tmp_path, capsys):
+    for name in ("a", "c"):
+        (tmp_path / name).write_text(
+            '{"query": "q", "candidates": [{"text": "x", "label": 1}, {"text": "y"}]}'
+        )
+    sweep = ["-m", "data.val=a,b,c"]
+    with pytest.raises(SystemExit, match="1"):
+        train("null", *sweep)
+    assert "Error in data.val-b: b: no such file" in capsys.readouterr().err
+    (folder,) = (tmp_path / "outputs").glob("sweep-*")
+    before = finished(folder)
+    assert sorted(before) == ["data.val-a", "data.val-c"]
+
+    (tmp_path / "b").write_text((tmp_path / "a").read_text())
+    train("null", *sweep, "trainer.devices=1")
+    after = finished(folder)
+    assert after.pop("data.val-b")
+    assert after == before
+
+
+def test_a_job_that_fails_on_every_rank_of_a_launcher_loses_no_other(arguments, tmp_path):
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
+    sweep = arguments(tmp_path / "sweep", "optim.lr=1e30,0.01")
+    printed = finish(start("-m", *sweep, launcher=[*torchrun, "--"]), 1)
+    assert "Try a lower optim.lr" in printed
+    assert list(finished(tmp_path / "sweep")) == ["optim.lr-0.01"]
+
+
+def test_paths_that_differ_get_folders_that_differ(train, gold, tmp_path):
+    for parent in ("a/b", "a_b"):
+        (tmp_path / parent).mkdir(parents=True)
+        (tmp_path / parent / "v").write_bytes((gold / "val.jsonl").read_bytes())
+    assert len(finished(train(tmp_path / "sweep", "-m", "data.val=a/b/v,a_b/v"))) == 2
+
+
+@pytest.mark.parametrize(("experiment", "jobs"), [("ablate_losses", 7), ("ablate_debiasing", 6)])
+def test_the_shipped_ablations_run_and_compare(train, command, tmp_path, capsys, experiment, jobs):
+    sweep = train(tmp_path / "sweep", f"experiment={experiment}", "seed=1", "data.limit=8")
+    assert len(finished(sweep)) == jobs
+    capsys.readouterr()
+    command("compare", sweep, "--format", "csv")
+    assert len(capsys.readouterr().out.splitlines()) == jobs + 1
+
+
+def test_submitit_runs_a_job_elsewhere(arguments, tmp_path):
+    sweep = arguments(tmp_path / "sweep")
+    finish(start("-m", *sweep, "hydra/launcher=submitit_local", "seed=range(2,3)"))
+    assert metrics(tmp_path / "sweep" / "seed-2")["steps"] == 3
+
+
+def test_the_slurm_launcher_asks_for_a_rank_on_each_gpu():
+    asked = ["hydra/launcher=slurm", "hydra.launcher.gpus_per_node=4"]
+    shown = finish(start(*asked, "--cfg", "hydra", "-p", "hydra.launcher", "--resolve"))
+    assert yaml.safe_load(shown)["tasks_per_node"] == 4
