@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from lightning_rerank.cli.config import read_config
 from lightning_rerank.cli.main import CONF
@@ -14,14 +15,27 @@ from lightning_rerank.settings.run import RunSettings
 
 ROOT = Path(__file__).parents[1]
 TEXT = "\n".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
-COMMANDS = re.findall(r"^(?:\S*/)?python (train|evaluate)\.py((?:(?!--multirun).)*)$", TEXT, re.M)
+COMMANDS = re.findall(
+    r"^(?:[^`|\n]*(?:python|--) +|lightning-rerank )(train|evaluate)(?:\.py)?( .*|)$",
+    TEXT.replace("\\\n", " "),
+    re.M,
+)
+
+
+def first_job(arguments):
+    parser = OverridesParser.create()
+    for argument in shlex.split(arguments, comments=True):
+        if argument not in ("-m", "--multirun"):
+            override = parser.parse_override(argument)
+            is_sweep = override.is_sweep_override()
+            yield argument.split(",")[0] if is_sweep else argument
 
 
 @pytest.mark.parametrize(("name", "arguments"), COMMANDS)
 def test_documented_commands_compose(name, arguments):
     kind = RunSettings if name == "train" else EvaluationSettings
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        config = compose(name, shlex.split(arguments, comments=True))
+        config = compose(name, list(first_job(arguments)))
     assert "_target_" in read_config(config, kind)[1]
 
 

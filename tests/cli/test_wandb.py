@@ -89,7 +89,7 @@ def test_a_connection_that_dies_during_the_run_does_not_hang_it(arguments, tmp_p
             *arguments(tmp_path / "run", "logger=wandb", *soon), environment=environment
         )
         try:
-            assert "offline" not in wait_for(process, "Training ")
+            assert "Syncing run" in wait_for(process, "steps of 4")
         finally:
             server.shutdown()
     finish(process)
