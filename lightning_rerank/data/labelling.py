@@ -1,7 +1,7 @@
 """Lists with the labels that their qrels give them, and what those labels can teach."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from lightning_rerank.data.lists import Qrels, RankingList
@@ -29,6 +29,8 @@ def read_labelled(
     qrels = (read_qrels(options.qrels) if options.qrels else own_qrels(collection, options)) or {}
     shares_qids = shares_docids = has_own_labels = False
 
+    bare_qids, near_misses = _without_zeros(qrels), []
+
     def labelled() -> Iterator[Labelled]:
         nonlocal shares_qids, shares_docids, has_own_labels
         for ranking in stream_lists(path, limit, options):
@@ -37,9 +39,16 @@ def read_labelled(
                 shares_qids = True
                 shares_docids |= any(each.docid in judgements for each in ranking.candidates)
                 ranking = relabel(ranking, judgements)
+            if qrels and not near_misses:
+                near_misses.extend(_near_misses(ranking, judgements, bare_qids))
             yield Labelled(ranking, judgements)
 
     kept = keep(labelled())
+    for ours, theirs in near_misses[:1]:
+        log.warning(
+            f"{path} has the id {ours!r} where the qrels have {theirs!r}, so it is unjudged. "
+            "Did a spreadsheet drop leading zeros?"
+        )
     if shares_docids:
         return kept, qrels
     if options.qrels and not has_own_labels:
@@ -49,6 +58,21 @@ def read_labelled(
     if shares_qids:  # By chance, as only the end of the file could show.
         kept = keep(map(Labelled, stream_lists(path, limit, options)))
     return kept, None
+
+
+def _near_misses(
+    ranking: RankingList, judgements: dict[str, float] | None, bare_qids: dict[str, str]
+) -> list[tuple[str, str]]:
+    """Unjudged ids, each with a judged one that differs from it only in leading zeros."""
+    ids, judged = [ranking.qid], bare_qids
+    if judgements is not None:
+        ids = [each.docid for each in ranking.candidates if each.label is None]
+        judged = _without_zeros(judgements)
+    return [(each, judged[bare]) for each in ids if (bare := each.lstrip("0")) in judged]
+
+
+def _without_zeros(ids: Iterable[str]) -> dict[str, str]:
+    return {each.lstrip("0"): each for each in ids}
 
 
 def has_signal(ranking: RankingList) -> bool:

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from lightning_rerank.data.labelling import Labelled, has_signal, read_labelled
 from lightning_rerank.data.lists import Qrels, RankingList
 from lightning_rerank.data.overlap import without_overlap
-from lightning_rerank.data.readers.options import ReadOptions, SplitName
+from lightning_rerank.data.readers.options import ReadOptions
 from lightning_rerank.data.stdlib import code_search
 from lightning_rerank.data.store.cache import open_shelf
 from lightning_rerank.data.store.shelf import MemoryShelf, Shelf
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import DataSettings
+from lightning_rerank.settings.data import DataSettings, SplitName
 
 MAX_HELD_OUT = 500
 _EMBEDDED = "the embedded data"

@@ -8,29 +8,31 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from lightning_rerank.data.files.columns import DOCID, LABEL, QID, Schema
+from lightning_rerank.data.files.records import open_records
+from lightning_rerank.data.files.rows import UnknownColumns, read_rows
 from lightning_rerank.data.lines import locate, read_lines
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.errors import InputError
 
-_BEIR_HEADER = ["query-id", "corpus-id", "score"]
+_QRELS = Schema(
+    {"qid": QID, "docid": DOCID, "label": (*LABEL, "score")},
+    required=[("qid", "docid", "label")],
+    unnamed=lambda rows: None,
+)
+_JUDGEMENT = re.compile(r"(\S+\s+){3}[-+.\d]+")
 _RESULT = re.compile(r"\S+\s+(Q0|0)\s+\S+\s+\d+\s+[-+.,\de]+\s+\S", re.IGNORECASE)
 
 
 def read_qrels(path: str | Path) -> Qrels:
-    """Read TREC's `qid iteration docid label`, or BEIR's three tab-separated, headed columns."""
+    """Read TREC's `qid iteration docid label`, or a table with a header, such as BEIR's."""
     qrels: Qrels = {}
-    beir = False
-    for index, (number, line) in enumerate(read_lines(path)):
-        try:
-            if index == 0 and (beir := _is_beir_header(line)):
-                continue
-            qid, docid, label = _parse_judgement(line, beir)
-            if (earlier := qrels.setdefault(qid, {}).setdefault(docid, label)) != label:
-                raise InputError(
-                    f"docid {docid!r} of qid {qid!r} has two labels, {earlier:g} and {label:g}"
-                )
-        except InputError as error:
-            raise InputError(f"{locate(path, number)}: {error}") from None
+    for origin, qid, docid, label in _judgements(str(path)):
+        if (earlier := qrels.setdefault(qid, {}).setdefault(docid, label)) != label:
+            raise InputError(
+                f"{origin}: docid {docid!r} of qid {qid!r} has two labels, "
+                f"{earlier:g} and {label:g}"
+            )
     if not qrels:
         raise InputError(f"{path}: no judgements below the header")
     return qrels
@@ -92,13 +94,31 @@ def relabel(ranking: RankingList, labels: dict[str, float]) -> RankingList:
     return replace(ranking, candidates=tuple(candidates))
 
 
-def _is_beir_header(line: str) -> bool:
+def _judgements(path: str) -> Iterator[tuple[str, str, str, float]]:
+    opened = open_records(path, "test")
+    if opened or not _JUDGEMENT.fullmatch(next(read_lines(path))[1]):
+        try:
+            for origin, row in read_rows(path, opened, _QRELS, {}):
+                if not (row["qid"] and row["docid"]) or row["label"] is None:
+                    raise InputError(f"{origin}: expected a qid, a docid and a label")
+                yield origin, row["qid"], row["docid"], row["label"]
+            return
+        except UnknownColumns:
+            if opened:
+                raise
+    beir = False
+    for index, (number, line) in enumerate(read_lines(path)):
+        if index == 0 and (beir := _is_other_header(line)):
+            continue
+        try:
+            yield locate(path, number), *_parse_judgement(line, beir)
+        except InputError as error:
+            raise InputError(f"{locate(path, number)}: {error}") from None
+
+
+def _is_other_header(line: str) -> bool:
     """Collections name the three columns as they like, but a name has no digits and a label has."""
-    columns = line.split("\t")
-    # Ids are often numbers, so columns in another order would be read without complaint.
-    if columns != _BEIR_HEADER and sorted(columns) == sorted(_BEIR_HEADER):
-        raise InputError(f"the columns must be in the order {', '.join(_BEIR_HEADER)}")
-    return len(columns) == 3 and not any(character.isdigit() for character in line)
+    return line.count("\t") == 2 and not any(character.isdigit() for character in line)
 
 
 def _parse_judgement(line: str, beir: bool) -> tuple[str, str, float]:

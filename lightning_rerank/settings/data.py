@@ -8,6 +8,7 @@ from lightning_rerank.settings.base import Count, Positive, Settings
 
 DEFAULT_PASSAGE_TOKENS = 128
 
+SplitName = Literal["train", "val", "test"]
 Overlap = Literal["drop", "refuse", "allow"]
 
 

@@ -26,6 +26,8 @@ def file(tmp_path):
         "q1 0 a 2\nq2 Q0 a -1\nq1\t0\tb  0.5\nq1 0 a 2.0\n",
         HEADER + "q1\ta\t2\nq1\tb\t0.5\nq2\ta\t-1\n",
         "\ufeffqid\tpid\tscore\r\n\r\nq1\ta \t2\r\nq1\tb\t.5\r\nq2\ta\t-1",
+        "Judged in May\nCorpus ID;Query ID;Score\na;q1;2\n;;\nb;q1;0,5\na;q2;-1\n",
+        "topic\titem\tverdict\nq1\ta\t2\nq1\tb\t0.5\nq2\ta\t-1\n",
     ],
 )
 def test_qrels_in_either_layout(file, text):
@@ -47,8 +49,7 @@ def test_a_space_in_a_beir_docid_is_not_a_column(file):
         ("q Q0 a 1 2.5 tag", "line 1: expected 4 columns"),
         ("q\ta\t1", "line 1: expected .* below a header"),
         (HEADER + "q\t\t1", "line 2: expected"),
-        ("corpus-id\tquery-id\tscore\n17\t3\t1", "line 1: the columns must be in the order"),
-        (HEADER, "no judgements"),
+        (HEADER, "no rows below the header"),
     ],
 )
 def test_bad_qrels_are_named(file, text, message):

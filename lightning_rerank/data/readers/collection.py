@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from lightning_rerank.data.files import columns
+from lightning_rerank.data.files.records import open_records
+from lightning_rerank.data.files.rows import Row, read_rows
 from lightning_rerank.data.lines import read_lines
 from lightning_rerank.data.lists import Candidate, Qrels
-from lightning_rerank.data.readers import columns, irds
+from lightning_rerank.data.readers import irds
 from lightning_rerank.data.readers.options import ReadOptions
-from lightning_rerank.data.readers.records import open_records
-from lightning_rerank.data.readers.rows import Row, read_rows
 from lightning_rerank.data.trec import read_qrels
 from lightning_rerank.errors import InputError
 
@@ -87,17 +88,18 @@ def _beir_file(folder: str, stem: str) -> str | None:
     return str(known[0]) if known else None
 
 
-def _id_and(*layouts: Sequence[str]) -> Callable[[list[list[str]]], Sequence[str] | None]:
-    return lambda rows: next((roles for roles in layouts if len(roles) == len(rows[0])), None)
+def _id_and(roles: Sequence[str], rows: list[list[str]]) -> Sequence[str] | None:
+    """Two columns with no header, unless the first is plainly the text."""
+    return roles if len(rows[0]) == 2 and rows[0][0].count(" ") <= rows[0][1].count(" ") else None
 
 
 _QUERIES = columns.Schema(
     {"qid": (*columns.QID, "id", "topic"), "query": (*columns.QUERY, "text", "title")},
     required=[("qid", "query")],
-    unnamed=_id_and(("qid", "query")),
+    unnamed=partial(_id_and, ("qid", "query")),
 )
 _CORPUS = columns.Schema(
     {"docid": (*columns.DOCID, "id"), "passage": (*columns.PASSAGE, "segment"), "title": ["title"]},
     required=[("docid", "passage")],
-    unnamed=_id_and(("docid", "passage")),
+    unnamed=partial(_id_and, ("docid", "passage")),
 )

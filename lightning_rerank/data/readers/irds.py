@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lightning_rerank.data.files.extras import import_extra
 from lightning_rerank.data.lists import Candidate, Qrels
-from lightning_rerank.data.readers.extras import import_extra
 from lightning_rerank.errors import InputError
 
 _PREFIX = "irds:"

@@ -1,10 +1,8 @@
 """What a reader may need besides a path."""
 
-from typing import Literal
-
 from msgspec import Struct, field
 
-SplitName = Literal["train", "val", "test"]
+from lightning_rerank.settings.data import SplitName
 
 
 class ReadOptions(Struct, frozen=True):

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from lightning_rerank.data.files.records import Record, open_records
+from lightning_rerank.data.files.rows import UnknownColumns, read_rows
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.readers.candidates import check_candidates
 from lightning_rerank.data.readers.collection import is_collection
 from lightning_rerank.data.readers.contrastive import Bge, Tevatron
 from lightning_rerank.data.readers.conversations import Conversation
 from lightning_rerank.data.readers.options import ReadOptions
-from lightning_rerank.data.readers.records import Record, open_records
 from lightning_rerank.data.readers.requests import Hits, ListRecord, RankedHits, Request
-from lightning_rerank.data.readers.rows import UnknownColumns, read_rows
 from lightning_rerank.data.readers.runs import collection_lists, run_lists
 from lightning_rerank.data.readers.tables import SCHEMA, table_lists
 from lightning_rerank.data.trec import is_run

@@ -80,5 +80,5 @@ def _passage(corpus: Spool[Candidate], docid: str, origin: str) -> Candidate:
 
 
 def _absent(key: str, value: str, where: str) -> str:
-    hint = "; ids are text, so leading zeros count" if value.isdigit() else ""
+    hint = "; ids are text, so a spreadsheet's 7.0 or 7 is not 007" if value.isdigit() else ""
     return f"{key} {value!r} is not in the {where}{hint}"

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lightning_rerank.data.files import columns
+from lightning_rerank.data.files.rows import Row
 from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.data.readers import columns
 from lightning_rerank.data.readers.candidates import MAX_CANDIDATES, in_neutral_order, numbered
-from lightning_rerank.data.readers.rows import Row
 from lightning_rerank.data.readers.spool import Spool
 from lightning_rerank.errors import InputError
 
@@ -89,6 +89,8 @@ def _joined(parts: Iterator[RankingList], has_triples: bool) -> RankingList:
             candidates = list(dict.fromkeys(candidates)) if has_triples else candidates
             if len(candidates) > MAX_CANDIDATES:
                 break  # It will be refused.
+    if len(candidates) == 1 and not candidates[0].text:
+        raise InputError(f"{first.origin}: {first.query!r} has no passage. Is it a row of totals?")
     if has_triples:
         return replace(first, candidates=in_neutral_order(dict.fromkeys(candidates)))
     return replace(first, candidates=numbered(candidates))

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from lightning_rerank.data.files import huggingface
 from lightning_rerank.data.labelling import read_labelled
-from lightning_rerank.data.readers import ReadOptions, huggingface, irds
+from lightning_rerank.data.readers import ReadOptions, irds
 from lightning_rerank.data.store.shelf import MemoryShelf, Shelf
 from lightning_rerank.errors import InputError
 

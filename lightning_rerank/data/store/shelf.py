@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import Protocol
+from unicodedata import normalize
 
 import numpy as np
 
@@ -77,6 +78,6 @@ def targets_row(labelled: Labelled, drop_unjudged: bool) -> np.ndarray:
 
 
 def query_key(query: str) -> int:
-    """The same for queries that differ only in case, spacing or the closing punctuation."""
-    text = " ".join(query.casefold().split()).rstrip(" ?.!")
+    """The same for queries that differ only in case, spacing, Unicode form or the closing punctuation."""
+    text = " ".join(normalize("NFKC", query).casefold().split()).rstrip(" ?.!")
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())

@@ -3,16 +3,16 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from lightning_rerank.data.files import huggingface
 from lightning_rerank.data.lines import MAX_LINE, locate, read_lines
-from lightning_rerank.data.readers import huggingface
-from lightning_rerank.data.readers.options import SplitName
 from lightning_rerank.errors import InputError
+from lightning_rerank.settings.data import SplitName
 
 T = TypeVar("T")
 
@@ -48,10 +48,10 @@ def open_records(path: str, split: SplitName) -> tuple[list[str], Iterator[Recor
     elif _is_parquet(path):
         records = _numbered(f"{path}, row", _parquet_rows(path))
     else:
-        start = next(read_lines(path))[1]
+        start, *below = (line for _, line in islice(read_lines(path), 3))
         if start == "{" or (start[0] == "[" and start[1:].lstrip()[:1] in ("", "{", "]")):
             records = _numbered(f"{path}, item", _json_items(path))
-        elif start[0] == "{":
+        elif start[0] == "{" or any(line.startswith('{"') for line in below):
             records = (Record(locate(path, number), line) for number, line in read_lines(path))
         else:
             return None

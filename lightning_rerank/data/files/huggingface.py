@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lightning_rerank.data.readers.extras import import_extra
-from lightning_rerank.data.readers.options import SplitName
+from lightning_rerank.data.files.extras import import_extra
 from lightning_rerank.errors import InputError
+from lightning_rerank.settings.data import SplitName
 
 _PREFIX = "hf:"
 _SPLITS = {"train": ("train",), "val": ("validation", "dev", "val"), "test": ("test",)}

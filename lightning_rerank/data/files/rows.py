@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from lightning_rerank.data.files.columns import Schema
+from lightning_rerank.data.files.delimited import DELIMITERS, Cells, read_cells, read_head
+from lightning_rerank.data.files.records import Record
+from lightning_rerank.data.files.values import as_number, as_text
 from lightning_rerank.data.lines import locate
-from lightning_rerank.data.readers.columns import Schema
-from lightning_rerank.data.readers.delimited import DELIMITERS, Cells, read_cells, read_head
-from lightning_rerank.data.readers.records import Record
-from lightning_rerank.data.readers.values import as_number, as_text
 from lightning_rerank.errors import InputError
 
-_NUMBERS = {"label", "score", "teacher_score", "rank"}
+_NUMBERS = {"label", "score", "teacher_score"}
 
 Row = tuple[str, dict[str, Any]]
 """Where it was read, and its values: floats or None for the numeric roles, else text."""
@@ -48,7 +48,9 @@ def _text_rows(path: str, schema: Schema, chosen: Mapping[str, str]) -> Iterator
     delimiter, start, header, places = _find_columns(path, schema, chosen)
     width, empty = len(header), True
     for number, cells in read_cells(path, delimiter):
-        if number < start or cells == header:  # Files joined with `cat` repeat their header.
+        if (
+            number < start or cells[:width] == header
+        ):  # Files joined with `cat` repeat their header.
             continue
         origin, empty = locate(path, number), False
         if len(cells) <= max(places.values()) or any(cells[width:]):
