@@ -1,7 +1,11 @@
 import json
+import re
+from collections import Counter
 
 import pytest
 
+from lightning_rerank.data.datamodule import TrainingSteps
+from lightning_rerank.data.lists import fingerprint
 from lightning_rerank.data.splits import read_training_splits
 from lightning_rerank.errors import InputError
 from tests import tiny
@@ -89,3 +93,67 @@ def test_qrels_of_another_collection_do_not_erase_the_lists_own_labels(tmp_path)
 def test_data_that_cannot_be_trained_on_is_refused(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
         splits(f"data.train={write(tmp_path / 'lists.jsonl', rows)}")
+
+
+@pytest.fixture
+def overlapping(tmp_path):
+    """The files use the same qids, and share only the query about tides."""
+    rows = [("Why  Tides?", [1, 0]), ("a", [1, 0]), ("why tides", [0, 1]), ("b", [1, 0])]
+    train = write(tmp_path / "train.jsonl", rows)
+    val = write(tmp_path / "val.jsonl", [("c", [1, 0]), ("why tides", [1, 0])])
+    return [f"data.train={train}", f"data.val={val}"]
+
+
+def test_validation_and_test_queries_leave_training(overlapping, caplog):
+    data = tiny.settings(*overlapping).data
+    train, val = read_training_splits(data, 0, [tiny.ranking([], query="B")])
+    assert ([each.query for each in train], len(val.lists)) == (["a"], 2)
+    assert re.search("1 validation queries .* their 2 lists.*1 test queries", caplog.text, re.S)
+
+
+def test_overlap_can_be_refused_or_allowed(overlapping, caplog):
+    with pytest.raises(InputError, match=r"1 validation queries are also in .*train\.jsonl"):
+        splits(*overlapping, "data.overlap=refuse")
+    assert len(splits(*overlapping, "data.overlap=allow")[0]) == 4
+    assert "flatters the validation scores" in caplog.text
+
+
+def test_the_command_refuses_to_test_on_its_training_file(train, gold, tmp_path):
+    with pytest.raises(SystemExit, match=r"test queries are also in .* nothing to train on"):
+        train(tmp_path, f"data.test={gold / 'train.jsonl'}", "data.overlap=drop")
+
+
+def test_files_mix_by_weight_and_every_list_gets_its_turn(tmp_path):
+    big = write(tmp_path / "big.jsonl", [(f"big {n}", [1, 0]) for n in range(90)])
+    small = tmp_path / "small.tsv"
+    small.write_text("".join(f"small {n}\tgood one\tbad one\n" for n in range(10)))
+    val = write(tmp_path / "val.jsonl", [("other", [1, 0])])
+
+    def seen(*overrides):
+        settings = tiny.settings(f"data.train=[{big},{small}]", f"data.val={val}", *overrides)
+        steps = TrainingSteps(read_training_splits(settings.data, 0)[0], settings)
+        return Counter(each.query for step in steps for each in step)
+
+    assert list(seen("trainer.max_epochs=1").values()) == [1] * 100
+    counts = seen("data.weights=[1,1]", "trainer.max_epochs=2")
+    assert [counts[f"small {n}"] for n in range(10)] == [10] * 10
+    assert Counter(counts[f"big {n}"] for n in range(90)) == {1: 80, 2: 10}
+    with pytest.raises(InputError, match="one weight for each file"):
+        seen("data.weights=[1]")
+
+
+def test_lists_held_out_of_several_files_keep_apart_qids(tmp_path):
+    rows = [(f"query {n}", [1, 0]) for n in range(10)]
+    train, val = splits(f"data.train=[{write(tmp_path / 'a', rows)},{write(tmp_path / 'b', rows)}]")
+    assert (len(train), len({each.qid for each in val.lists})) == (18, 2)
+
+
+def test_a_seed_keeps_its_steps_and_stored_checkpoints_their_fingerprint(tmp_path):
+    path = write(tmp_path / "lists", [(f"query {n}", range(2 + n % 5)) for n in range(40)])
+    settings = tiny.settings(f"data.train={path}", "data.list_size=4", "trainer.max_steps=30")
+    train, val = read_training_splits(settings.data, settings.seed)
+    assert train.fingerprint(val.lists) == "9ed1fbf4ce06d8fa051ffc641dd1a446"
+    steps = TrainingSteps(train, settings)
+    assert (
+        fingerprint(each for step in steps for each in step) == "b14dda82a747e881a6eee62ce7935c9c"
+    )

@@ -78,6 +78,6 @@ def targets_row(labelled: Labelled, drop_unjudged: bool) -> np.ndarray:
 
 
 def query_key(query: str) -> int:
-    """The same for queries that differ only in case, spacing, Unicode form or the closing punctuation."""
+    """Blind to letter case, spacing, Unicode form and the closing punctuation."""
     text = " ".join(normalize("NFKC", query).casefold().split()).rstrip(" ?.!")
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())

@@ -1,0 +1,132 @@
+"""Other tools' JSON formats."""
+
+import json
+from string import ascii_uppercase
+
+import pytest
+
+from lightning_rerank.data.lines import MAX_LINE
+from lightning_rerank.data.readers import ReadOptions, read_lists
+from lightning_rerank.data.readers.candidates import MAX_CANDIDATES
+from lightning_rerank.errors import InputError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*records, **options):
+        path = tmp_path / "data"
+        path.write_bytes("\r\n\r\n".join(map(json.dumps, records)).encode("utf-8-sig"))
+        return read_lists(path, options=ReadOptions(**options))
+
+    return read
+
+
+def by_text(ranking, field):
+    return {each.text: getattr(each, field) for each in ranking.candidates}
+
+
+def test_bge(read, caplog):
+    record = {"query": "NA", "pos": ["a"], "neg": ["b", "c"], "prompt": "Say yes."}
+    plain, scored = read(record, record | {"pos_scores": [9], "neg_scores": [2.5, -1]})
+    assert (plain.query, plain.instruction) == ("NA", "")
+    assert by_text(plain, "label") == by_text(scored, "label") == {"a": 1, "b": 0, "c": 0}
+    assert by_text(scored, "teacher_score") == {"a": 9, "b": 2.5, "c": -1}
+    assert "2 lists have a `prompt`" in caplog.text
+
+
+def test_neither_position_nor_docid_gives_a_positive_away(read):
+    lists = read(*({"query": "q", "pos": [f"a{n}"], "neg": [f"b{n}", f"c{n}"]} for n in range(30)))
+    assert {each.labels.index(1) for each in lists} == {0, 1, 2}
+    assert {each.candidates[0].docid for each in lists} == {"auto-d1"}
+
+
+def test_tevatron_counts_a_repeated_passage_once(read, caplog):
+    good, bad = {"docid": "007", "title": "Sea", "text": "a"}, {"docid": 7, "text": "b"}
+    sides = {"positive_passages": [good], "negative_passages": [bad, good, bad]}
+    [ranking] = read({"query_id": "01", "query": "tides"} | sides)
+    assert (ranking.qid, ranking.query) == ("01", "tides")
+    found = sorted((each.docid, each.passage, each.label) for each in ranking.candidates)
+    assert found == [("007", "Sea: a", 1), ("7", "b", 0)]
+    assert "2 passages repeat" in caplog.text
+
+
+HITS = {
+    "query": "tides",
+    "hits": [{"content": text, "qid": 4, "docid": text, "score": 1.5} for text in "xyz"],
+}
+
+
+@pytest.mark.parametrize("options", [{"split": "test"}, {"split": "train", "qrels": "qrels.txt"}])
+def test_rankgpt_hits_are_a_first_stage(read, options):
+    [ranking] = read(HITS, **options)
+    assert (ranking.qid, ranking.labels) == ("4", [0, 0, 0])
+    assert [(each.text, each.score) for each in ranking.candidates] == [(t, 1.5) for t in "xyz"]
+
+
+def test_with_nothing_else_to_learn_the_order_of_hits_is_the_teachers(read, caplog):
+    assert by_text(read(HITS, split="train")[0], "teacher_score") == {"x": 3, "y": 2, "z": 1}
+    assert "taken for the teacher's" in caplog.text
+
+
+PASSAGES = ["The moon pulls [2].", "Two lines.\n[7] A footnote.\nQuery: not this one", ""]
+
+
+def conversation(answer, names="123", keys=("messages", "role", "content", "user", "assistant")):
+    body = "".join(f"[{name}] {text}\n" for name, text in zip(names, PASSAGES, strict=False))
+    prompt = f"Sort these for: tides in the U.S..\n\n{body}Search Query: tides in the U.S..\nGo."
+    outer, role, content, user, assistant = keys
+    turns = [("system", "[1] Be brief."), (user, prompt), (assistant, answer)]
+    return {outer: [{role: who, content: what} for who, what in turns]}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        conversation("[3] > [1] > [2]"),
+        conversation("[C] > [A] > [B]", ascii_uppercase),
+        conversation("[3]>[1]>[2]", keys=("conversations", "from", "value", "human", "gpt")),
+    ],
+)
+def test_conversations(read, record):
+    [ranking] = read(record)
+    assert ranking.query == "tides in the U.S."
+    assert [each.text for each in ranking.candidates] == PASSAGES
+    assert ranking.labels == [2, 1, 3]
+
+
+def test_passages_that_an_answer_leaves_out_come_last(read, caplog):
+    assert read(conversation("[2]"))[0].labels == [0, 3, 0]
+    assert "1 rankings leave out passages" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        (conversation("[1] > [4]"), r"ranks \[4\], which is not in the prompt"),
+        (conversation("[1] > [1]"), r"ranks \[1\] more than once"),
+        (conversation("Sorry."), "is not a ranking"),
+        (conversation("[1]", names="xyz"), "has no passages"),
+        ({"messages": [{"role": "user", "content": "Hi"}]}, "an assistant's ranking"),
+        ({"query": "q", "pos": ["a"], "pos_scores": [1, 2]}, "pos_scores has 2"),
+        ({"query": "q", "pos": ["a"], "neg": ["b"], "pos_scores": [1]}, "both pos_scores and"),
+        ({"query": "q", "hits": [{"docid": "d"}]}, r"hits\[0\].content is missing"),
+        ({"query": "q", "pos": ["a"] * (MAX_CANDIDATES + 1)}, "limit of 10,000 candidates"),
+    ],
+)
+def test_a_record_that_cannot_be_read_is_named(read, record, message):
+    with pytest.raises(InputError, match=f"data, line 1: .*{message}"):
+        read(record)
+
+
+def test_another_key_can_be_the_segment(read):
+    record = {"query": "tides", "candidates": [], "article": "Moon"}
+    assert read(record, columns={"segment": "article"})[0].segment == "Moon"
+    with pytest.raises(InputError, match=r"data\.columns\.segment is 'artcle'"):
+        read(record, columns={"segment": "artcle"})
+
+
+def test_a_line_past_the_limit_is_refused(tmp_path):
+    with (path := tmp_path / "huge").open("wb") as file:
+        file.truncate(100 * MAX_LINE)  # Sparse. To read it all would take gigabytes.
+    with pytest.raises(InputError, match="line 1: longer than the limit of 64,000,000"):
+        read_lists(path)
