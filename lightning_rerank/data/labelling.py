@@ -29,7 +29,8 @@ def read_labelled(
     qrels = (read_qrels(options.qrels) if options.qrels else own_qrels(collection, options)) or {}
     shares_qids = shares_docids = has_own_labels = False
 
-    bare_qids, near_misses = _without_zeros(qrels), []
+    bare_qids = _without_zeros(qrels)
+    near_misses: list[tuple[str, str]] = []
 
     def labelled() -> Iterator[Labelled]:
         nonlocal shares_qids, shares_docids, has_own_labels
