@@ -1,23 +1,27 @@
 """The `evaluate` command."""
 
 import logging
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from omegaconf import DictConfig
+from msgspec.structs import replace
+from omegaconf import DictConfig, ListConfig
 
-from lightning_rerank.cli import output
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved, typed_keys
-from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
-from lightning_rerank.cli.evaluation_folders import default_folder, name_tests, place
+from lightning_rerank.cli.config_file import ConfigFile
+from lightning_rerank.cli.evaluation_folders import check_folder, default_folder, name_tests, place
+from lightning_rerank.cli.evaluation_upload import log_results, upload
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.data.lists import Run
-from lightning_rerank.data.trec import read_run, write_run
+from lightning_rerank.data.trec import read_run
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import check_measures
+from lightning_rerank.evaluation.outcome import Outcome
+from lightning_rerank.evaluation.rivals import read_rivals
 from lightning_rerank.evaluation.testset import TestSet, read_test_set
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
@@ -30,74 +34,108 @@ log = logging.getLogger(__name__)
 
 
 def main(config: DictConfig, job: SweepJob | None) -> None:
-    if typed_keys() & {"data.train", "data.val"} and not config.data.test:
+    _gather_tests(config)
+    if typed_keys() & {"data.train", "data.val"} and not (config.data.test or config.tests):
         raise InputError(
             "evaluate ranks the file that data.test= names, not data.train or data.val"
         )
     config.data.train = config.data.val = None  # An experiment may demand them, for training.
     settings, _ = read_config(config, EvaluationSettings)
-    folder, _ = place(settings, name_tests([settings]), config, job)
     check_measures(settings.metrics, **settings.measuring)
-    if is_run_folder(folder):
-        raise InputError(f"{folder} holds a training run: evaluate into another output_dir=")
-    results = [output.METRICS_FILE] if settings.run else [output.METRICS_FILE, "run.trec"]
-    output.refuse_to_overwrite(folder, results, settings)
+    read_rivals(settings)
+    names = name_tests(settings.for_each_test())
+    whole, folders = place(settings, names, config, job)
+    for folder in (whole, *folders):
+        check_folder(folder, settings)
 
     run = read_run(settings.run) if settings.run else None
-    test = read_test_set(settings, run)
-    if run is not None:
-        _upload(_save_scores(settings, test, run, folder), settings, folder, resolved(config))
-        return
-    adopt_checkpoint(config)
-    settings, _ = read_config(config, EvaluationSettings)
-    on_every_rank(partial(_evaluate, settings, test, folder, resolved(config)), settings.trainer)
-
-
-def _evaluate(
-    settings: EvaluationSettings, test: TestSet, folder: Path, config: ConfigFile, world: "World"
-) -> None:
-    metrics = evaluate(settings, test, folder, world)
-    world.on_first(lambda: _upload(metrics, settings, folder, config))
+    tests = [read_test_set(each, run) for each in settings.for_each_test()]
+    if run is None:
+        adopt_checkpoint(config)
+        settings, _ = read_config(config, EvaluationSettings)
+    parts = list(map(_Part, names, folders, settings.for_each_test(), tests))
+    call = _Call(settings, parts, whole, resolved(config))
+    if run is None:
+        on_every_rank(partial(_rerank, call), settings.trainer)
+    else:
+        call.finish({name: Outcome() for name in names}, run)
 
 
 def evaluate(
     settings: EvaluationSettings, test: TestSet, folder: Path, world: "World"
 ) -> dict[str, Any]:
-    """Reranks on every rank, and returns the metrics."""
-    # Scoring an existing run needs no model, and this takes seconds to import.
-    from lightning_rerank.evaluation.ranking import rerank_test_set
-
-    world.on_first(lambda: folder.mkdir(parents=True, exist_ok=True))  # Fails before the work.
-    ranker = settings.checkpoint or f"{settings.model.name}, untrained"
-    log.info(f"Reranking {settings.data.test or 'the embedded test data'} with {ranker}.")
-    run = rerank_test_set(test.lists, settings, world)
-
-    def save() -> dict[str, Any]:
-        (folder / output.METRICS_FILE).unlink(missing_ok=True)
-        write_run(folder / "run.trec", run)
-        return _save_scores(settings, test, run, folder)
-
-    return world.on_first(save)
+    """Evaluates one test set on every rank, replacing what `folder` holds. Returns the metrics."""
+    (name,), settings = name_tests([settings]), replace(settings, overwrite=True)
+    call = _Call(settings, [_Part(name, folder, settings, test)], folder, None)
+    return call.rerank(world).get(folder, {})
 
 
-def _save_scores(
-    settings: EvaluationSettings, test: TestSet, run: Run, folder: Path
-) -> dict[str, Any]:
-    from lightning_rerank.cli.evaluation_results import save_scores  # It imports SciPy.
-
-    return save_scores(settings, test, run, folder)
-
-
-def _upload(
-    metrics: dict[str, Any], settings: EvaluationSettings, folder: Path, config: ConfigFile
-) -> None:
-    if metrics and settings.logger.name == "wandb":
-        from lightning_rerank.cli.wandb_run import wandb_run
-
-        with wandb_run(settings.logger, folder, config) as run:
-            log_results(run, metrics)
+class _Part(NamedTuple):
+    name: str
+    folder: Path
+    settings: EvaluationSettings
+    test: TestSet
 
 
-def log_results(run: Any, metrics: dict[str, Any]) -> None:
-    for side in metrics.keys() & {"first_stage", "reranked"}:
-        run.log({f"{side}/{name}": value for name, value in metrics[side].items()})
+@dataclass
+class _Call:
+    """All that a rank needs, as it has no Hydra. With no `config`, nothing is uploaded."""
+
+    settings: EvaluationSettings
+    parts: list[_Part]
+    folder: Path
+    config: ConfigFile | None
+
+    def rerank(self, world: "World") -> dict[Path, dict[str, Any]]:
+        # Scoring an existing run needs no model, and this takes seconds to import.
+        from lightning_rerank.evaluation.ranking import Lab
+
+        settings = self.settings
+        lab = Lab(settings, {part.name: part.test for part in self.parts})
+        world.on_first(lambda: self.folder.mkdir(parents=True, exist_ok=True))  # Fails early.
+        files = ", ".join(p.settings.data.test or "the embedded test data" for p in self.parts)
+        ranker = settings.checkpoint or f"{settings.model.name}, untrained"
+        log.info(f"Reranking {files} with {ranker}.")
+        return world.on_first(partial(self.finish, lab.run(self.folder, world)))
+
+    def finish(
+        self, outcomes: dict[str, Outcome], run: Run | None = None
+    ) -> dict[Path, dict[str, Any]]:
+        # These import SciPy, which a mistake in the settings should not cost.
+        from lightning_rerank.cli.evaluation_results import save_results
+        from lightning_rerank.evaluation.assessment import Evaluation
+
+        evaluations = {}
+        for name, folder, settings, test in self.parts:
+            check_folder(folder, settings)  # Another evaluation may have ended there meanwhile.
+            outcome = outcomes[name]
+            evaluations[folder] = Evaluation(name, settings, test, run or outcome.run, outcome)
+        metrics = save_results(evaluations, self.folder)
+        if self.config:
+            results = {evaluations[folder].name: (folder, each) for folder, each in metrics.items()}
+            upload(results, self.folder, self.settings.logger, self.config)
+        return metrics
+
+
+def _rerank(call: _Call, world: "World") -> None:
+    call.rerank(world)
+
+
+def _gather_tests(config: DictConfig) -> None:
+    """`data.test=[A,B]` is short for `tests=`, and `data.qrels` and `baseline` may match it."""
+    files = config.data.test
+    is_several = isinstance(files, ListConfig) and len(files) > 0 and not config.tests
+    if is_several:
+        config.tests, config.data.test = [{"test": file} for file in files], None
+    for node, key, typed in (
+        (config.data, "qrels", "data.qrels"),
+        (config, "baseline", "baseline"),
+    ):
+        if not isinstance(node[key], ListConfig):
+            continue
+        if not is_several or len(node[key]) != len(files):
+            raise InputError(f"{typed} takes one file, or a list as long as that of data.test")
+        config.tests = [
+            {**each, key: file} for each, file in zip(config.tests, node[key], strict=True)
+        ]
+        node[key] = None

@@ -12,7 +12,13 @@ from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.settings.evaluation import EvaluationSettings
+
+RUN_FILE, REPORT_FILE = "run.trec", "report.html"
+SPREADSHEET_FILE, TABLE_FILE = "per_query.csv", "tests.csv"
+UNFINISHED = ".unfinished"
+"""Marks a folder while its results are being written."""
 
 _METHOD_KEYS = re.compile(
     r"(schedule|scorer|methods|depth|data\.max_passage_tokens|model\.quantization)(\.|$)"
@@ -31,9 +37,7 @@ def default_folder(settings: EvaluationSettings, name: str | None = None) -> Pat
     ranker = Path(settings.run or settings.model.name).absolute()
     # Our own runs and models all have the same names.
     label = (
-        f"{ranker.parent.name}-{ranker.name}"
-        if ranker.name in ("run.trec", "model")
-        else ranker.name
+        f"{ranker.parent.name}-{ranker.name}" if ranker.name in (RUN_FILE, "model") else ranker.name
     )
     return Path("outputs", label, "eval", name)
 
@@ -58,13 +62,37 @@ def place(
     """The folder of the whole call, and that of each test set. For one set they are the same."""
     method = "".join(_method_parts(settings, config, job))
 
-    def folder_of(name: str) -> Path:
-        return output.choose_folder(settings, default_folder(settings, _short(name + method)), job)
+    def folder_of(name: str, suffix: str = "") -> Path:
+        default = default_folder(settings, _short(name + method + suffix))
+        return output.choose_folder(settings, default, job)
 
+    def is_taken(suffix: str) -> bool:
+        return any(_is_finished(folder_of(name, suffix)) for name in names)
+
+    # An audit usually follows a plain evaluation of the same model.
+    if settings.audit and (is_taken("-audit") or (is_taken("") and not settings.overwrite)):
+        method += "-audit"
     whole = folder_of("+".join(names))
     if len(names) == 1:
         return whole, [whole]
     return whole, [whole / name if settings.output_dir else folder_of(name) for name in names]
+
+
+def _is_finished(folder: Path) -> bool:
+    return (folder / output.METRICS_FILE).exists() and not (folder / UNFINISHED).exists()
+
+
+def check_folder(folder: Path, settings: EvaluationSettings) -> None:
+    if is_run_folder(folder):
+        raise InputError(f"{folder} holds a training run: evaluate into another output_dir=")
+    if not (folder / UNFINISHED).exists():
+        output.refuse_to_overwrite(folder, result_files(settings), settings)
+
+
+def result_files(settings: EvaluationSettings) -> list[str]:
+    """With `run=`, the folder's run may be the very one that is being scored."""
+    files = [output.METRICS_FILE, PER_QUERY_FILE, SPREADSHEET_FILE, REPORT_FILE, TABLE_FILE]
+    return files if settings.run else [*files, RUN_FILE]
 
 
 def _method_parts(

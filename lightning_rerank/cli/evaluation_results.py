@@ -1,46 +1,102 @@
-"""Scoring rankings, and saving and printing the results."""
+"""Saving and printing an evaluation's results."""
 
 import logging
+import re
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import rich
 
 from lightning_rerank.cli import output
-from lightning_rerank.data.lists import Run
+from lightning_rerank.cli.evaluation_folders import (
+    REPORT_FILE,
+    RUN_FILE,
+    SPREADSHEET_FILE,
+    TABLE_FILE,
+    UNFINISHED,
+    result_files,
+)
+from lightning_rerank.data.trec import write_run
+from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.per_query import write_per_query
-from lightning_rerank.evaluation.report.tables import score_tables, segment_tables
-from lightning_rerank.evaluation.scoring import score_run
-from lightning_rerank.evaluation.testset import TestSet
-from lightning_rerank.settings.evaluation import EvaluationSettings
+from lightning_rerank.evaluation.report.overview import Overview
+from lightning_rerank.evaluation.report.page import write_page
+from lightning_rerank.evaluation.report.plots import Plot, plot_files, save_plots
+from lightning_rerank.evaluation.report.tables import all_tables, per_query_rows
+from lightning_rerank.evaluation.saved_work import SAVED_WORK
+from lightning_rerank.evaluation.spreadsheet import write_csv
 
 log = logging.getLogger(__name__)
 
 
-def save_scores(
-    settings: EvaluationSettings, test: TestSet, run: Run, folder: Path
-) -> dict[str, Any]:
-    if not test.qrels:
-        log.info(f"Wrote {folder / 'run.trec'}. There are no labels to score it against.")
-        return {}
-    scores = score_run(run, test, settings)
-    metrics: dict[str, Any] = msgspec.to_builtins(
-        scores.means
-        | {"queries": len(test.qrels), "against": test.against, "verdict": scores.verdict}
-        | {key: getattr(scores, key) for key in ("significance", "judged", "missing", "segments")}
-    )
-    write_per_query(folder, scores.values)
-    output.write_metrics(folder, metrics | {"settings": _provenance(settings)})
-    rich.print(*score_tables(scores), *list(segment_tables(scores))[:1])
-    print(scores.verdict)
-    log.info(f"Means over {len(test.qrels)} queries, against {test.against}. Saved in {folder}")
-    for warning in scores.warnings:
-        log.warning(warning)
+def save_results(evaluations: Mapping[Path, Evaluation], whole: Path) -> dict[Path, dict[str, Any]]:
+    """Returns the metrics by folder. Until all is written, the same command can do it again."""
+    folders, settings = {whole, *evaluations}, next(iter(evaluations.values())).settings
+    for folder in folders:
+        _clear(folder, result_files(settings))
+    for folder, evaluation in evaluations.items():
+        _write_runs(evaluation, folder)
+    scored = {folder: each for folder, each in evaluations.items() if each.test.qrels}
+    sections = [(each, _write_details(each, folder)) for folder, each in scored.items()]
+    overview = None
+    if scored and len(evaluations) > 1:
+        overview = Overview({each.name: each.scores for each in scored.values()})
+        write_csv(whole / TABLE_FILE, overview.records())
+        if settings.report:
+            write_page(whole / REPORT_FILE, sections, overview)
+    metrics = {folder: each.metrics() for folder, each in scored.items()}
+    for folder, values in metrics.items():
+        output.write_metrics(folder, values)
+    for folder in folders:
+        (folder / UNFINISHED).unlink()
+    shutil.rmtree(whole / SAVED_WORK, ignore_errors=True)
+
+    for folder, evaluation in evaluations.items():
+        _print(evaluation, folder, is_one_of_several=overview is not None)
+    if overview:
+        rich.print("", overview.table(), "")
+        print(overview.verdict)
+        log.info(f"The table of all the test sets is in {whole}")
     return metrics
 
 
-def _provenance(settings: EvaluationSettings) -> dict[str, Any]:
-    data = {key: getattr(settings.data, key) for key in ("test", "qrels", "limit")}
-    keys = ("run",) if settings.run else ("checkpoint", "order", "depth", "schedule", "seed")
-    return data | {key: msgspec.to_builtins(getattr(settings, key)) for key in keys}
+def _clear(folder: Path, results: list[str]) -> None:
+    """What an earlier evaluation wrote must not pass for this one's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / UNFINISHED).touch()
+    rivals = folder.glob("method-[0-9]*-*.trec")
+    for file in (*(folder / name for name in results), *rivals, *plot_files(folder)):
+        file.unlink(missing_ok=True)
+
+
+def _write_runs(evaluation: Evaluation, folder: Path) -> None:
+    for number, (label, reranking) in enumerate(evaluation.outcome.rerankings.items()):
+        name = re.sub(r"\W+", "-", label)[-60:].strip("-")
+        write_run(folder / (f"method-{number}-{name}.trec" if number else RUN_FILE), reranking.run)
+
+
+def _write_details(evaluation: Evaluation, folder: Path) -> list[Plot]:
+    write_per_query(folder, evaluation.values)
+    write_csv(folder / SPREADSHEET_FILE, per_query_rows(evaluation))
+    if not evaluation.settings.report:
+        return []
+    plots = save_plots(evaluation, folder)
+    write_page(folder / REPORT_FILE, [(evaluation, plots)])
+    return plots
+
+
+def _print(evaluation: Evaluation, folder: Path, *, is_one_of_several: bool) -> None:
+    test = evaluation.test
+    if not test.qrels:
+        log.info(f"Wrote {folder / RUN_FILE}. There are no labels to score it against.")
+        return
+    if not is_one_of_several:
+        for table in all_tables(evaluation, briefly=True):
+            rich.print(table, "")
+    name = f"{evaluation.name}: " if is_one_of_several else ""
+    print(*(name + verdict for verdict in evaluation.verdicts), sep="\n", flush=True)
+    log.info(f"Means over {len(test.qrels)} queries, against {test.against}. Saved in {folder}")
+    for warning in evaluation.scores.warnings:
+        log.warning(warning)

@@ -1,29 +1,140 @@
-"""Reranking a test set into a run."""
+"""Reranking test sets by each method, with each model loaded once."""
 
-from collections.abc import Sequence
+import gc
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from lightning_rerank.data.augmentation import reorder
-from lightning_rerank.data.lists import RankingList, Run
-from lightning_rerank.distributed.reranking import rerank_together
+from lightning_rerank.data.lists import RankingList
 from lightning_rerank.distributed.world import World
+from lightning_rerank.evaluation.audit.embedding import can_embed
+from lightning_rerank.evaluation.audit.plan import Plan, plan_audit
+from lightning_rerank.evaluation.jobs import Job, Worker
+from lightning_rerank.evaluation.outcome import AuditRankings, Outcome, Reranking
+from lightning_rerank.evaluation.rivals import Rival, read_rivals
+from lightning_rerank.evaluation.saved_work import describe_files
+from lightning_rerank.evaluation.scoring import RERANKED
+from lightning_rerank.evaluation.testset import TestSet
+from lightning_rerank.model.saving import read_spec
+from lightning_rerank.ranking.consistency import aggregate
+from lightning_rerank.ranking.driver import ScoreLists, as_run
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.ranking.ranked import Ranked
 from lightning_rerank.scorers.blueprint import Blueprint
+from lightning_rerank.scorers.states import candidate_states
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
+log = logging.getLogger(__name__)
 
-def rerank_test_set(
-    lists: Sequence[RankingList], settings: EvaluationSettings, world: World
-) -> Run:
-    depth, trainer, model = settings.depth, settings.trainer, settings.model
-    blueprint = Blueprint.from_settings(settings)
-    spec = blueprint.spec
-    method = Method(settings.schedule, spec.scorer, spec.list_size, settings.seed, blueprint.layout)
-    method.check(lists, depth)
-    scorer = blueprint.for_inference(
-        world.device,
-        trainer.precision,
-        fast=model.fast,
-        tokens_per_pass=model.tokens_per_pass,
-    )
-    shown = [reorder(ranking, settings.order, settings.seed, depth) for ranking in lists]
-    return rerank_together(shown, scorer, method, depth, world, "Reranking")
+
+class Lab:
+    """Checks all the work against the models, and only then loads their weights."""
+
+    def __init__(self, settings: EvaluationSettings, tests: Mapping[str, TestSet]) -> None:
+        self._settings, self._tests = settings, tests
+        self._rivals = {RERANKED: Rival(settings.schedule)} | read_rivals(settings)
+        self._blueprints: dict[str | None, Blueprint] = {None: Blueprint.from_settings(settings)}
+        self._methods = {label: self._method(rival) for label, rival in self._rivals.items()}
+        self._plans: dict[str, Plan] = {}
+        for name, test in tests.items():
+            for method in self._methods.values():
+                method.check(test.lists, settings.depth)
+            if settings.audit:
+                trained_size = self._blueprints[None].spec.list_size
+                plan = plan_audit(test, self._methods[RERANKED], trained_size, settings)
+                log.info(f"The audit of {name} {plan.announcement}")
+                self._plans[name] = plan
+
+    def run(self, folder: Path, world: World) -> dict[str, Outcome]:
+        """`folder` keeps the work that is done."""
+        outcomes = {name: Outcome() for name in self._tests}
+        for checkpoint in self._blueprints:
+            if checkpoint is not None:
+                gc.collect()  # Frees the model before it.
+            self._run_model(checkpoint, self._load(checkpoint, folder, world), outcomes)
+        return outcomes
+
+    def _run_model(
+        self, checkpoint: str | None, worker: Worker, outcomes: dict[str, Outcome]
+    ) -> None:
+        labels = [key for key, rival in self._rivals.items() if rival.checkpoint == checkpoint]
+        for name, outcome in outcomes.items():
+            outcome.rerankings |= {label: self._rerank(name, label, worker) for label in labels}
+            if checkpoint is None:
+                outcome.model = self._describe(worker)
+                outcome.audit = self._audit(name, worker) if name in self._plans else None
+
+    def _method(self, rival: Rival) -> Method:
+        if rival.checkpoint and rival.checkpoint not in self._blueprints:
+            limit = self._settings.data.max_passage_tokens
+            self._blueprints[rival.checkpoint] = Blueprint.from_folder(rival.checkpoint, limit)
+        blueprint = self._blueprints[rival.checkpoint]
+        spec, seed = blueprint.spec, self._settings.seed
+        return Method(rival.schedule, spec.scorer, spec.list_size, seed, blueprint.layout)
+
+    def _load(self, checkpoint: str | None, folder: Path, world: World) -> Worker:
+        blueprint, model = self._blueprints[checkpoint], self._settings.model
+        sources = checkpoint or self._settings.checkpoint, blueprint.base.name
+        files = world.on_first(lambda: list(map(describe_files, sources)))
+        scorer = blueprint.for_inference(
+            world.device,
+            self._settings.trainer.precision,
+            fast=model.fast,
+            tokens_per_pass=model.tokens_per_pass,
+        )
+        backbone = scorer.backbone
+        rounding = world.device.type, backbone.hardware.precision, backbone.tokens_per_pass
+        identity = [blueprint.spec, files, rounding, model.fast, self._settings.seed]
+        return Worker(scorer, identity, folder, world)
+
+    def _rerank(self, name: str, label: str, worker: Worker) -> Reranking:
+        settings, method, depth = self._settings, self._methods[label], self._settings.depth
+        lists = [reorder(r, settings.order, settings.seed, depth) for r in self._tests[name].lists]
+        job = Job(
+            f"Reranking {name}" + ("" if label == RERANKED else f" ({label})"),
+            lists,
+            partial(_fused_and_singles, method, depth),
+            partial(method.count_prompts, depth=depth),
+            method.width(depth),
+            identity=[method.settings, depth],
+        )
+        done = worker.complete(job)
+        run = as_run(lists, [each[0] for each in done.rankings])
+        singles = [each[1:] for each in done.rankings] if method.settings.shuffles > 1 else []
+        return Reranking(run, done.cost, lists, singles)
+
+    def _audit(self, name: str, worker: Worker) -> AuditRankings:
+        plan, method = self._plans[name], self._methods[RERANKED]
+        rank, count = partial(plan.rank, method), partial(plan.count_prompts, method)
+        identity = [method.settings, plan.views]
+        done = worker.complete(
+            Job(f"Auditing {name}", plan.lists, rank, count, plan.size, identity)
+        )
+        shown = plan.embedded if self._settings.report and can_embed() else []
+        states = candidate_states(worker.scorer, shown) if shown and worker.world.is_first else []
+        return AuditRankings(plan, done.rankings, done.cost, states)
+
+    def _describe(self, worker: Worker) -> dict[str, Any]:
+        spec, keys = self._blueprints[None].spec, ["max_passage_tokens", "quantization"]
+        if checkpoint := self._settings.checkpoint:
+            saved = read_spec(Path(checkpoint).expanduser())
+            keys = [key for key in keys if getattr(spec, key) != getattr(saved, key)]
+        else:
+            keys += ["base_model", "revision", "scorer"]
+        described = {key: msgspec.to_builtins(getattr(spec, key)) for key in keys}
+        return described | {"precision": worker.scorer.backbone.hardware.precision}
+
+
+def _fused_and_singles(
+    method: Method, depth: int, lists: Sequence[RankingList], score: ScoreLists
+) -> list[list[Ranked]]:
+    keeps_singles = method.settings.shuffles > 1
+    return [
+        [aggregate(ranking, singles, method.settings.aggregate), *singles * keeps_singles]
+        for ranking, singles in zip(lists, method.rank_shuffles(lists, score, depth), strict=True)
+    ]

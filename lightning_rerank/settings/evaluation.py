@@ -32,12 +32,20 @@ class EvaluationSettings(RunSettings):
     weighted_recall: WeightedRecallSettings = field(default_factory=WeightedRecallSettings)
     baseline: str | None = None
     tests: tuple[str | SetFiles, ...] = ()
+    methods: tuple[str | dict[str, Any], ...] = ()
+    report: bool = True
+    audit: bool = False
+    audit_budget: Count | None = 2000
+    audit_size: _Several | None = None
+    audit_shuffles: _Several = 5
 
     def __post_init__(self) -> None:
         if self.run and (self.checkpoint or self.order != "original"):
             raise ValueError(
                 "run= scores a finished ranking, so checkpoint= and order= do not apply"
             )
+        if self.run and (self.audit or self.methods):
+            raise ValueError("audit= and methods= need a model, and run= is a finished ranking")
         if self.tests and self.data.test:
             raise ValueError("give data.test= or tests=, not both")
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from lightning_rerank.evaluation.significance import PairedTest, format_p
 
-TEST_COLUMNS = ["difference [95% interval]", "p", "won/tied/lost"]
+TEST_COLUMNS = ["difference [95% interval]", "p", "W/T/L"]
 
 
 class Table(NamedTuple):
@@ -32,6 +32,7 @@ class Table(NamedTuple):
             box=box.SIMPLE_HEAD,
             collapse_padding=True,
             pad_edge=False,
+            show_edge=False,
         )
         for row in self.rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
@@ -41,7 +42,7 @@ class Table(NamedTuple):
 def cells_of(test: PairedTest | None) -> list[str]:
     if test is None:
         return []
-    p_value = format_p(test.p_value) + "*" * test.significant
+    p_value = format_p(test.p_value).replace(" ", "") + "*" * test.significant
     return [f"{test.difference:+.4f}", p_value, f"{test.wins}/{test.ties}/{test.losses}"]
 
 

@@ -1,11 +1,14 @@
-"""The tables of an evaluation's scores."""
+"""The tables of one test set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from itertools import islice
 
+from lightning_rerank.evaluation.assessment import Evaluation
+from lightning_rerank.evaluation.audit.findings import EFFECTS, MEASURE, Findings
+from lightning_rerank.evaluation.curve import Curve
 from lightning_rerank.evaluation.measures import JUDGED
 from lightning_rerank.evaluation.report.table import TEST_COLUMNS, Table, cells_of
 from lightning_rerank.evaluation.scoring import RERANKED, SYSTEMS, Scores
-from lightning_rerank.evaluation.significance import PairedTest, corrected
 from lightning_rerank.evaluation.spreadsheet import Cell
 
 
@@ -49,61 +52,78 @@ def segment_tables(scores: Scores) -> Iterator[Table]:
         yield table
 
 
-def per_query_rows(values: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Iterator[list[Cell]]:
+def method_table(evaluation: Evaluation) -> Table:
+    name, methods = evaluation.scores.measure, evaluation.methods
+    rows = [
+        [label, f"{each.means[name]:.4f}", *cells_of(each.significance)]
+        for label, each in methods.items()
+    ]
+    note = f"Tested against {RERANKED}, with Holm's correction."
+    return Table("Methods", ["method", name, *TEST_COLUMNS], rows, note)
+
+
+def cost_table(evaluation: Evaluation) -> Table:
+    name, methods = evaluation.scores.measure, evaluation.methods
+    decodes = any(each.cost.replies for each in methods.values())
+    rows = [
+        [
+            label,
+            f"{each.means[name]:.4f}",
+            *(f"{count:,}" for count in (each.cost.prompts, each.cost.passes, each.cost.tokens)),
+            f"{each.cost.seconds:,.1f}",
+            *([f"{each.cost.repairs:,} of {each.cost.replies:,}"] if each.cost.replies else []),
+        ]
+        for label, each in methods.items()
+    ]
+    header = ["method", name, "prompts", "passes", "tokens", "seconds", *["repairs"] * decodes]
+    return Table("Cost", header, rows, "Seconds are summed over the devices.")
+
+
+def curve_table(title: str, curve: Curve) -> Table:
+    rows = [
+        [str(count), *(f"{value:.4f}" for value in values)]
+        for count, values in enumerate(zip(*curve.values(), strict=True), 1)
+    ]
+    return Table(title, ["shuffles", *curve], rows)
+
+
+def audit_tables(audit: Findings) -> list[Table]:
+    orders = [[name.replace("_", " "), f"{each:.4f}"] for name, each in audit.by_order.items()]
+    effects = [[EFFECTS[name], *cells_of(test)[:2]] for name, test in audit.effects.items()]
+    effects += [
+        ["best minus worst position, for each query", f"{audit.position_spread:.4f}"],
+        ["Kendall's tau between shuffles (1 is unbiased)", f"{audit.tau_between_shuffles:.4f}"],
+    ]
+    note = f"On {audit.queries} lists of {audit.size}. The p-values have Holm's correction."
+    return [
+        Table("Position bias", ["", "mean [95% interval]", "p"], effects, note),
+        Table("Input order, on the audit's lists", ["", f"{MEASURE} [95% interval]"], orders),
+    ]
+
+
+def all_tables(evaluation: Evaluation, *, briefly: bool = False) -> Iterator[Table]:
+    """`briefly` keeps to the first measure's segments."""
+    scores, methods = evaluation.scores, evaluation.methods
+    yield from score_tables(scores)
+    yield from islice(segment_tables(scores), 1 if briefly else None)
+    if len(methods) > 1:
+        yield method_table(evaluation)
+    if methods:
+        yield cost_table(evaluation)
+    for label, each in methods.items():
+        if each.curve:
+            yield curve_table(f"{scores.measure} by shuffles: {label}", each.curve)
+    if evaluation.audit:
+        yield from audit_tables(evaluation.audit)
+
+
+def per_query_rows(evaluation: Evaluation) -> Iterator[list[Cell]]:
+    texts = {each.qid: [each.query, each.segment] for each in evaluation.test.lists}
     columns = {
         f"{system} {name}": by_qid
-        for system, measures in values.items()
+        for system, measures in evaluation.values.items()
         for name, by_qid in measures.items()
     }
-    yield ["qid", *columns]
+    yield ["qid", "query", "segment", *columns]
     for qid in next(iter(columns.values())):
-        yield [qid, *(by_qid[qid] for by_qid in columns.values())]
-
-
-class Overview:
-    """Several test sets, each against its own reference. Holm's correction is for each measure."""
-
-    def __init__(self, sets: Mapping[str, Scores]) -> None:
-        self._sets = sets
-        self._measures = list(next(iter(sets.values())).values[RERANKED])
-        self._systems = [s for s in SYSTEMS if any(s in each.values for each in sets.values())]
-
-    @property
-    def verdict(self) -> str:
-        name = self._measures[0]
-        clear = [test.difference.mean for test in self._tests(name).values() if test.significant]
-        better = sum(mean > 0 for mean in clear)
-        return (
-            f"{name} is significantly better on {better} of {len(self._sets)} test sets, "
-            f"and worse on {len(clear) - better}."
-        )
-
-    def table(self) -> Table:
-        rows = [
-            [
-                label if len(self._measures) == 1 else f"{label}: {name}",
-                *("" if mean is None else f"{mean:.4f}" for mean in means),
-                *cells_of(test),
-            ]
-            for label, name, means, test in self._rows()
-        ]
-        header = ["test set", *(SYSTEMS[each] for each in self._systems), *TEST_COLUMNS]
-        note = "Against the baseline, or else the first stage, with Holm's correction."
-        return Table(f"{', '.join(self._measures)} on each test set", header, rows, note)
-
-    def records(self) -> Iterator[list[Cell]]:
-        tested = ["difference", "low", "high", "p", "wins", "ties", "losses"]
-        yield ["test set", "measure", *self._systems, *tested]
-        for label, name, means, test in self._rows():
-            interval = [test.difference.mean, test.difference.low, test.difference.high]
-            yield [label, name, *means, *interval, test.p_value, test.wins, test.ties, test.losses]
-
-    def _rows(self) -> Iterator[tuple[str, str, list[float | None], PairedTest]]:
-        for name in self._measures:
-            for label, test in self._tests(name).items():
-                means = self._sets[label].means
-                yield label, name, [means.get(each, {}).get(name) for each in self._systems], test
-
-    def _tests(self, name: str) -> dict[str, PairedTest]:
-        sets = self._sets.items()
-        return corrected({key: each.significance[str(each.reference)][name] for key, each in sets})
+        yield [qid, *texts.get(qid, ["", ""]), *(by_qid[qid] for by_qid in columns.values())]

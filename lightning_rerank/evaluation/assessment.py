@@ -1,0 +1,110 @@
+"""All that is known of one test set: its scores, its rival methods and its audit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from lightning_rerank.data.lists import Run
+from lightning_rerank.evaluation.audit.findings import Findings, analyse
+from lightning_rerank.evaluation.cost import Cost
+from lightning_rerank.evaluation.curve import Curve, consistency_curve
+from lightning_rerank.evaluation.metrics import PerQuery, means, measure_per_query
+from lightning_rerank.evaluation.outcome import Outcome
+from lightning_rerank.evaluation.scoring import RERANKED, Means, Scores, score_run
+from lightning_rerank.evaluation.significance import PairedTest, corrected, paired_test
+from lightning_rerank.evaluation.testset import TestSet
+from lightning_rerank.settings.evaluation import EvaluationSettings
+
+
+class MethodScores(msgspec.Struct, omit_defaults=True):
+    means: Means
+    cost: Cost
+    significance: PairedTest | None = None
+    """Against `reranked` on the first measure, with Holm's correction over the rivals."""
+    curve: Curve | None = None
+
+
+@dataclass
+class Evaluation:
+    name: str
+    settings: EvaluationSettings
+    test: TestSet
+    run: Run
+    outcome: Outcome
+
+    @cached_property
+    def scores(self) -> Scores:
+        return score_run(self.run, self.test, self.settings)
+
+    @cached_property
+    def values(self) -> dict[str, PerQuery]:
+        """By system, the rival methods among them."""
+        rivals = {key: each for key, each in self.outcome.rerankings.items() if key != RERANKED}
+        return self.scores.values | {key: self._measure(each.run) for key, each in rivals.items()}
+
+    @cached_property
+    def methods(self) -> dict[str, MethodScores]:
+        name, rerankings, values = self.scores.measure, self.outcome.rerankings, self.values
+        tests = corrected(
+            {
+                label: paired_test(values[label][name], values[RERANKED][name])
+                for label in rerankings
+                if label != RERANKED
+            }
+        )
+
+        def quality(run: Run) -> float:
+            return means(self._measure(run))[name]
+
+        return {
+            label: MethodScores(
+                means(values[label]),
+                each.cost,
+                tests.get(label),
+                consistency_curve(each.lists, each.singles, quality) if each.singles else None,
+            )
+            for label, each in rerankings.items()
+        }
+
+    @cached_property
+    def audit(self) -> Findings | None:
+        done = self.outcome.audit
+        return analyse(done.plan, done.rankings, self.test.qrels) if done else None
+
+    @property
+    def verdicts(self) -> list[str]:
+        return [self.scores.verdict, *([self.audit.verdict] if self.audit else [])]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """Only what changes the scores: `compare` joins evaluations in which it agrees."""
+        settings = self.settings
+        keys = ["run"] if settings.run else ["checkpoint", "order", "depth", "schedule", "seed"]
+        keys += ["relevant_from", "weighted_recall"] if settings.weighted_recall.depths else []
+        data = {key: getattr(settings.data, key) for key in ("test", "qrels", "limit")}
+        chosen = {key: msgspec.to_builtins(getattr(settings, key)) for key in keys}
+        return data | chosen | self.outcome.model
+
+    def metrics(self) -> dict[str, Any]:
+        scores, audit = self.scores, self.outcome.audit
+        where_they_apply = {
+            "baseline_run": self.settings.baseline,
+            "significance": scores.significance,
+            "missing": scores.missing,
+            "segments": scores.segments,
+            "methods": self.methods,
+            "audit": audit and msgspec.to_builtins(self.audit) | {"cost": audit.cost},
+        }
+        return msgspec.to_builtins(
+            scores.means
+            | {"queries": len(self.test.qrels), "against": self.test.against}
+            | {"verdict": scores.verdict, "judged": scores.judged}
+            | {key: value for key, value in where_they_apply.items() if value}
+            | {"settings": self.provenance}
+        )
+
+    def _measure(self, run: Run) -> PerQuery:
+        settings = self.settings
+        return measure_per_query(run, self.test.qrels, settings.metrics, **settings.measuring)

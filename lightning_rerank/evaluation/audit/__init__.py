@@ -1,0 +1,1 @@
+"""Measuring position bias, with the experiments of DebiasFirst (Qiao et al., 2026)."""

@@ -1,0 +1,57 @@
+"""Several test sets in one table."""
+
+from collections.abc import Iterator, Mapping
+
+from lightning_rerank.evaluation.report.table import TEST_COLUMNS, Table, cells_of
+from lightning_rerank.evaluation.scoring import RERANKED, SYSTEMS, Scores
+from lightning_rerank.evaluation.significance import PairedTest, corrected
+from lightning_rerank.evaluation.spreadsheet import Cell
+
+
+class Overview:
+    """Each set is tested against its own reference. Holm's correction is for each measure."""
+
+    def __init__(self, sets: Mapping[str, Scores]) -> None:
+        self._sets = sets
+        self._measures = list(next(iter(sets.values())).values[RERANKED])
+        self._systems = [s for s in SYSTEMS if any(s in each.values for each in sets.values())]
+
+    @property
+    def verdict(self) -> str:
+        name = self._measures[0]
+        clear = [test.difference.mean for test in self._tests(name).values() if test.significant]
+        better = sum(mean > 0 for mean in clear)
+        return (
+            f"{name} is significantly better on {better} of {len(self._sets)} test sets, "
+            f"and worse on {len(clear) - better}."
+        )
+
+    def table(self) -> Table:
+        rows = [
+            [
+                label if len(self._measures) == 1 else f"{label}: {name}",
+                *("" if mean is None else f"{mean:.4f}" for mean in means),
+                *cells_of(test),
+            ]
+            for label, name, means, test in self._rows()
+        ]
+        header = ["test set", *(SYSTEMS[each] for each in self._systems), *TEST_COLUMNS]
+        note = "Against the baseline, or else the first stage, with Holm's correction."
+        return Table(f"{', '.join(self._measures)} on each test set", header, rows, note)
+
+    def records(self) -> Iterator[list[Cell]]:
+        tested = ["difference", "low", "high", "p", "wins", "ties", "losses"]
+        yield ["test set", "measure", *self._systems, *tested]
+        for label, name, means, test in self._rows():
+            interval = [test.difference.mean, test.difference.low, test.difference.high]
+            yield [label, name, *means, *interval, test.p_value, test.wins, test.ties, test.losses]
+
+    def _rows(self) -> Iterator[tuple[str, str, list[float | None], PairedTest]]:
+        for name in self._measures:
+            for label, test in self._tests(name).items():
+                means = self._sets[label].means
+                yield label, name, [means.get(each, {}).get(name) for each in self._systems], test
+
+    def _tests(self, name: str) -> dict[str, PairedTest]:
+        sets = self._sets.items()
+        return corrected({key: each.significance[str(each.reference)][name] for key, each in sets})

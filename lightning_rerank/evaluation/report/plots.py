@@ -1,0 +1,74 @@
+"""Which plots an evaluation has, and how to read them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from lightning_rerank.evaluation.assessment import Evaluation
+from lightning_rerank.evaluation.audit.embedding import embed
+from lightning_rerank.evaluation.audit.findings import MEASURE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CAPTIONS = {
+    "position": "The best passage moves through the list. Without bias the line is flat. "
+    "The band is the 95% interval over queries.",
+    "order": "The same lists in each input order, with 95% intervals.",
+    "position_to_rank": "Where each input position ends up, over shuffles. Without bias the map "
+    "is even; a diagonal means that the model copies its input.",
+    "audit_consistency": "The audit's shuffles, aggregated. A line that rises shows what order "
+    "still costs.",
+    "consistency": "Self-consistency by the number of shuffles, for each aggregator.",
+    "cost": "Quality against cost. Up and to the left is better.",
+    "embedding": "A locally linear embedding of the candidates' hidden states, in shuffled lists. "
+    "A good model's states sort by label, and a biased one's by position.",
+}
+_FORMATS = ("png", "pdf")
+
+
+class Plot(NamedTuple):
+    png: Path
+    caption: str
+    is_wide: bool
+
+
+def save_plots(evaluation: Evaluation, folder: Path) -> list[Plot]:
+    plots = []
+    for name, figure in _figures(evaluation):
+        (folder / "plots").mkdir(exist_ok=True)
+        for file in (files := _files(folder, name)):
+            figure.savefig(file)
+        plots.append(Plot(files[0], _CAPTIONS[name], figure.get_figwidth() > 5))
+    return plots
+
+
+def plot_files(folder: Path) -> list[Path]:
+    """Those that `save_plots` wrote."""
+    return [file for name in _CAPTIONS for file in _files(folder, name) if file.exists()]
+
+
+def _files(folder: Path, name: str) -> list[Path]:
+    return [folder / "plots" / f"{name}.{suffix}" for suffix in _FORMATS]
+
+
+def _figures(evaluation: Evaluation) -> Iterator[tuple[str, "Figure"]]:
+    audit, methods = evaluation.audit, evaluation.methods
+    curves = {label: method.curve for label, method in methods.items() if method.curve}
+    if not (audit or curves or len(methods) > 1):
+        return
+    from lightning_rerank.evaluation.report import drawing  # Matplotlib is slow to import.
+
+    if audit:
+        yield "position", drawing.by_position(audit)
+        yield "order", drawing.by_order(audit)
+        yield "position_to_rank", drawing.position_to_rank(audit)
+        yield "audit_consistency", drawing.consistency({"": audit.curve}, MEASURE)
+    yield "cost", drawing.quality_against_cost(evaluation)
+    if curves:
+        yield "consistency", drawing.consistency(curves, evaluation.scores.measure)
+    if (done := evaluation.outcome.audit) and (points := embed(done.states)) is not None:
+        lists, qrels = done.plan.embedded, evaluation.test.qrels
+        positions = [position + 1 for ranking in lists for position in range(len(ranking))]
+        labels = [qrels[r.qid].get(each.docid, 0.0) for r in lists for each in r.candidates]
+        yield "embedding", drawing.embedding(points, positions, labels)
