@@ -20,11 +20,9 @@ def start(*arguments, launcher=(), environment=None, **options):
     return subprocess.Popen(
         [sys.executable, *map(str, [*launcher, TRAIN, *arguments])],
         env=os.environ | {key: str(value) for key, value in (environment or {}).items()},
-        stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
         text=True,
-        **options,
+        **{"stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT} | options,
     )
 
 

@@ -1,7 +1,9 @@
 """A job's Weights & Biases run. Trouble with the service never stops the job."""
 
+import io
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +17,6 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.settings.training import LoggerSettings
 
 _SETTINGS = {
-    "login_timeout": 15,
     "init_timeout": 30,
     "finish_timeout": 120,
     "console": "off",  # Messages may quote the data.
@@ -52,16 +53,15 @@ def wandb_run(
 
 
 def _start(options: dict[str, Any]) -> wandb.Run:
+    stdin, sys.stdin = sys.stdin, io.StringIO()  # At a terminal, it would wait for a key for ever.
     try:
-        run = wandb.init(**options)
-        if not run.disabled or "disabled" in (options.get("mode"), os.environ.get("WANDB_MODE")):
-            return run
-        run.finish()  # Nobody answered its request for a key.
-        reason = "no API key"
+        return wandb.init(**options)
     except (wandb.Error, TimeoutError) as error:
         reason = str(error).strip().splitlines()[0]
     except (TypeError, ValueError) as error:
         raise InputError(f"logger.options: {' '.join(str(error).split())}") from error
+    finally:
+        sys.stdin = stdin
     log.warning(f"W&B is offline for this run ({reason}). Upload it later with `wandb sync`.")
     wandb.teardown()  # The failed attempt still holds the id.
     options["mode"] = "offline"

@@ -1,4 +1,5 @@
 import json
+import os
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
@@ -55,9 +56,16 @@ def test_a_resumed_run_is_the_same_run(arguments, train, tmp_path):
     assert first.run_id == second.run_id
 
 
-@pytest.mark.parametrize("key", ["", KEY], ids=["no key", "no server"])
-def test_a_run_that_cannot_connect_goes_on_offline(arguments, tmp_path, key):
-    environment = account(tmp_path, key, free_port())
+def test_with_no_key_it_does_not_wait_at_a_terminal(arguments, tmp_path):
+    environment = account(tmp_path, "", free_port()) | {"TERM": "xterm"}
+    keyboard, terminal = os.openpty()
+    overrides = arguments(tmp_path / "run", "logger=wandb")
+    finish(start(*overrides, environment=environment, stdin=terminal, stderr=terminal))
+    assert b"W&B is offline for this run" in os.read(keyboard, 4096)
+
+
+def test_with_no_server_it_goes_on_offline(arguments, tmp_path):
+    environment = account(tmp_path, KEY, free_port())
     soon = "+logger.options.settings.init_timeout=2"
     process = start(*arguments(tmp_path / "run", "logger=wandb", soon), environment=environment)
     assert "W&B is offline for this run" in finish(process)
