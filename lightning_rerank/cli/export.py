@@ -11,7 +11,7 @@ from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.cli.output import METRICS_FILE
 from lightning_rerank.errors import InputError
 
-_SETTINGS = ("data", "model", "loss", "augmentation", "optim", "trainer", "schedule", "seed")
+_SETTINGS = ("data", "checkpoint", "model", "loss", "augmentation", "optim", "trainer", "seed")
 _SYSTEMS = ("first_stage", "reranked", "reranked_shuffled")
 
 log = logging.getLogger(__name__)
@@ -64,5 +64,11 @@ def _metrics(run: Path) -> dict[str, dict[str, dict[str, float]]]:
             raise InputError(f"{path}: {error}") from error
         if "reranked" in saved and not saved.get("settings", {}).get("run"):
             name = "validation" if path.parent == run else f"eval/{path.parent.name}"
-            found[name] = {system: saved[system] for system in _SYSTEMS if system in saved}
+            found[name] = {
+                system: {
+                    key: each for key, each in saved[system].items() if isinstance(each, float)
+                }
+                for system in _SYSTEMS
+                if system in saved
+            }
     return found

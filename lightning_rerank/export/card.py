@@ -55,7 +55,7 @@ def model_card(
         spec=spec,
         scorer=msgspec.to_builtins(spec.scorer),
         layout=layout,
-        data=settings.pop("data", None),
+        data=_chosen(settings.pop("data", {})),
         settings=settings,
         metrics=provenance.metrics,
         prompt=blueprint.tokenizer.decode([*example.tokens, *next(iter(example.blocks), ())]),
@@ -78,6 +78,12 @@ def _without_paths(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_without_paths, value))
     return PureWindowsPath(value).name if isinstance(value, str) else value
+
+
+def _chosen(values: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys that were left null."""
+    pruned = {key: _chosen(v) if isinstance(v, dict) else v for key, v in values.items()}
+    return {key: each for key, each in pruned.items() if each not in (None, {})}
 
 
 def _text(text: str) -> str:
