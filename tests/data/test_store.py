@@ -19,7 +19,7 @@ from lightning_rerank.data.store.cache import MAPPED_FROM, VARIABLE, open_shelf
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.errors import InputError
 from lightning_rerank.training.targets import all_targets, targets_of
-from tests import tiny
+from tests import runs, tiny
 
 COUNT = 600
 OPEN = """
@@ -145,6 +145,13 @@ def test_after_a_kill_one_of_several_ranks_converts(large, cache):
 def test_the_one_list_that_does_not_fit_is_found_before_training(large, train, tmp_path):
     with pytest.raises(SystemExit, match=r"large\.jsonl, line 301: the prompt takes"):
         train(tmp_path / "run", f"data.train={large}", "data.max_passage_tokens=8")
+
+
+def test_training_runs_on_a_mapped_file_in_a_read_only_folder(large, train, tmp_path):
+    large.write_bytes(large.read_bytes().replace(b"tides ", b"", 1999))
+    large.parent.chmod(0o555)
+    train(tmp_path / "run", f"data.train={large}", "data.max_passage_tokens=8", "loss=ordinal")
+    assert runs.metrics(tmp_path / "run")["steps"] == 3
 
 
 def test_one_long_list_does_not_pad_all_the_others():
