@@ -1,0 +1,50 @@
+"""The passages to mine from, and the judged ones among them."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from lightning_rerank.data.lists import Candidate, Qrels, RankingList
+from lightning_rerank.errors import InputError
+
+Corpus = dict[str, Candidate]
+"""Passages by docid."""
+
+
+def by_docid(passages: Iterable[Candidate]) -> Corpus:
+    corpus: Corpus = {}
+    for each in passages:
+        if corpus.setdefault(each.docid, each) != each:
+            raise InputError(f"docid {each.docid!r} has two different texts in the corpus")
+    return corpus
+
+
+def absorb(corpus: Corpus, lists: Sequence[RankingList], qrels: Qrels) -> Qrels:
+    """Adds the lists' passages to the corpus, and returns their judgements under its docids.
+
+    Passages are matched by their text, as many formats number them afresh in each list.
+    """
+    docids = {each.passage: docid for docid, each in corpus.items()}
+    judged: Qrels = {}
+    for ranking in lists:
+        listed = {each.docid for each in ranking.candidates}
+        labels = {d: label for d, label in qrels.get(ranking.qid, {}).items() if d not in listed}
+        for each in ranking.candidates:
+            docid, known = each.docid, corpus.get(each.docid)
+            if known is None or known.passage != each.passage:
+                if known or docid.startswith("auto-"):
+                    docid = f"text-{each.tiebreak[0].hex()}"
+                docid = docids.setdefault(each.passage, docid)
+                corpus.setdefault(docid, Candidate(docid, each.text, each.title))
+            if each.label is not None:
+                labels[docid] = max(each.label, labels.get(docid, each.label))
+        if labels:
+            judged[ranking.qid] = labels
+    return judged
+
+
+def with_judged(ranking: RankingList, corpus: Corpus, qrels: Qrels) -> RankingList:
+    """The query with those of its judged passages that the corpus has."""
+    labels = qrels.get(ranking.qid, {})
+    judged = (replace(corpus[d], label=labels[d]) for d in sorted(labels) if d in corpus)
+    return replace(ranking, candidates=tuple(judged))

@@ -1,0 +1,84 @@
+"""The folder that `prepare` writes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from lightning_rerank.data.lists import Qrels, RankingList
+from lightning_rerank.errors import InputError
+from lightning_rerank.preparation.splitting import Sides
+from lightning_rerank.preparation.summary import is_model_labelled
+
+TEACHER_SCORES = "teacher-scores.sqlite"
+QRELS = "qrels.tsv"
+_SUMMARY = "summary.json"
+_RESULTS = (_SUMMARY, "train.jsonl", "val.jsonl", "test.jsonl", QRELS)
+
+
+@contextmanager
+def claimed(folder: Path, inputs: Iterable[str | None], *, overwrite: bool) -> Iterator[None]:
+    """Holds the folder for this process, if writing to it would lose nothing unasked."""
+    results = {(folder / name).resolve() for name in _RESULTS}
+    for path in filter(None, inputs):
+        if Path(path).expanduser().resolve() in results:
+            raise InputError(f"{path} would be replaced by the result: choose another --output")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another process is writing to {folder}") from None
+    with lock:
+        if (found := [name for name in _RESULTS if (folder / name).exists()]) and not overwrite:
+            raise InputError(
+                f"{folder} already holds {', '.join(found)}. "
+                "Choose another --output, or replace them with --overwrite."
+            )
+        yield
+
+
+def write(
+    folder: Path, sides: Sides, qrels: Qrels, teachers: Mapping[str, str], summary: dict[str, Any]
+) -> None:
+    """`teachers` names the model that labelled a side. No earlier result is left among the new."""
+    files = {f"{name}.jsonl": _lines(lists, teachers.get(name)) for name, lists in sides.items()}
+    if qrels:
+        files[QRELS] = _qrels_lines(qrels)
+    files[_SUMMARY] = iter([msgspec.json.format(msgspec.json.encode(summary))])
+    for name, lines in files.items():
+        with (folder / f".{name}.partial").open("wb") as file:
+            file.writelines(line + b"\n" for line in lines)
+    for name in _RESULTS:
+        (folder / name).unlink(missing_ok=True)
+    for name in files:
+        (folder / f".{name}.partial").replace(folder / name)
+
+
+def _lines(lists: Iterable[RankingList], teacher: str | None) -> Iterator[bytes]:
+    for ranking in lists:
+        record = {
+            "qid": ranking.qid,
+            "query": ranking.query,
+            "instruction": ranking.instruction,
+            "segment": ranking.segment,
+            "model_labelled": is_model_labelled(ranking) or None,
+            "teacher": teacher,
+            "candidates": [_given(msgspec.structs.asdict(each)) for each in ranking.candidates],
+        }
+        yield msgspec.json.encode(_given(record))
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    required = ("text", "docid")
+    return {k: v for k, v in fields.items() if k in required or v not in (None, "")}
+
+
+def _qrels_lines(qrels: Qrels) -> Iterator[bytes]:
+    """BEIR's layout, as TREC's cannot hold an id with a space."""
+    yield b"query-id\tcorpus-id\tscore"
+    for qid, labels in qrels.items():
+        for docid, label in labels.items():
+            yield f"{qid}\t{docid}\t{str(label).removesuffix('.0')}".encode()

@@ -1,0 +1,111 @@
+"""The steps of `prepare` in order: read, split, mine, label, describe and write."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.errors import InputError
+from lightning_rerank.preparation import folder as files
+from lightning_rerank.preparation.bm25 import Bm25
+from lightning_rerank.preparation.mining import Miner
+from lightning_rerank.preparation.options import Mining, Options
+from lightning_rerank.preparation.source import read_field, read_source
+from lightning_rerank.preparation.splitting import (
+    Sides,
+    Ties,
+    answers_of,
+    shared_answers,
+    split,
+    without_queries_of,
+)
+from lightning_rerank.preparation.summary import describe, token_counter
+from lightning_rerank.preparation.teacher_labels import label
+
+DEFAULT_VAL_SHARE = 0.1
+
+log = logging.getLogger(__name__)
+
+
+def prepare(options: Options, folder: Path) -> dict[str, Any]:
+    """Writes the lists, their qrels and the summary, which it returns."""
+    source = read_source(options)
+    if source.corpus is None and options.mining != Mining():
+        raise InputError("--depth, --negatives, --skip and --no-guard need --mine on this input")
+    changes: Counter[str] = Counter()
+    sides = _split(source.sides, options, changes)
+    count_tokens = token_counter(options.tokenizer)  # A wrong name fails before the slow steps.
+    teacher = None
+    if options.teacher:
+        from lightning_rerank.preparation.teacher import load_teacher
+
+        teacher = load_teacher(options.teacher, options.device, options.precision)
+    shared = shared_answers(sides)  # Before mining, which misses some answers.
+    # A teacher's scores must not stand in for judgements where there are any.
+    to_label = [name for name, lists in sides.items() if name == "train" or not _judged(lists)]
+
+    miner = None
+    if source.corpus is not None:
+        log.info(f"Mining {len(source.corpus):,} passages with BM25.")
+        miner = Miner(Bm25(source.corpus.values()), options.mining, changes)
+        for name, lists in sides.items():
+            mined = miner.for_training(lists) if name == "train" else map(miner.first_stage, lists)
+            sides[name] = list(mined)
+    teachers = {}
+    if teacher:
+        for name in to_label:
+            sides[name] = label(sides[name], teacher, folder / files.TEACHER_SCORES)
+            teachers[name] = teacher.name
+        if miner and "train" in sides:
+            sides["train"] = list(map(miner.without_teachers_favourites, sides["train"]))
+
+    limit = options.max_passage_tokens
+    summary = {
+        "sides": {name: describe(lists, count_tokens, limit) for name, lists in sides.items()},
+        "shared_answers": shared,
+        "changes": dict(+changes),
+        "options": msgspec.to_builtins(options),
+    }
+    qids = [ranking.qid for lists in sides.values() for ranking in lists]
+    qrels = {qid: source.qrels[qid] for qid in qids if qid in source.qrels}
+    files.write(folder, sides, qrels, teachers, summary)
+    return summary
+
+
+def _split(given: Sides, options: Options, changes: Counter[str]) -> Sides:
+    """The input's own validation and test queries stay, and the rest are dealt out."""
+    shares = {"test": options.test, "val": options.val}
+    for name, share in shares.items():
+        if share is not None and name in given:
+            raise InputError(f"--{name}: the input has {name} queries of its own, which are kept")
+    if options.val is None and "val" not in given and options.test != 1:
+        shares["val"] = DEFAULT_VAL_SHARE
+    if sum(share or 0 for share in shares.values()) > 1:
+        raise InputError(f"--val {shares['val']} and --test {shares['test']} add up to over 1")
+
+    sides: Sides = {}
+    for name in ("test", "val", "train"):
+        held_out = (ranking for lists in sides.values() for ranking in lists)
+        sides[name] = without_queries_of(given.get(name, []), held_out)
+        repeated = len(given.get(name, [])) - len(sides[name])
+        changes[f"Queries of {name} that repeat a held-out one, left out"] += repeated
+    if pool := sides.pop("train"):
+        wanted = {name: share for name, share in shares.items() if share}
+        sides |= split(pool, wanted, _ties(options), options.seed)
+    return {name: sides[name] for name in ("train", "val", "test") if sides.get(name)}
+
+
+def _ties(options: Options) -> Ties:
+    if options.split_by == "query":
+        return lambda ranking: ()
+    if options.split_by == "answer":
+        return answers_of
+    values = read_field(options, options.split_by)
+    return lambda ranking: [values[ranking.qid]]
+
+
+def _judged(lists: list[RankingList]) -> bool:
+    return any(each.label is not None for ranking in lists for each in ranking.candidates)

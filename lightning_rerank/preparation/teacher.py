@@ -1,0 +1,59 @@
+"""Finding the model that labels lists. This imports torch."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from transformers.utils import cached_file
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.errors import InputError
+from lightning_rerank.model.hardware import Hardware
+from lightning_rerank.model.loading import BaseModel
+from lightning_rerank.model.saving import SPEC_FILE
+from lightning_rerank.preparation.cross_encoder import CrossEncoder
+from lightning_rerank.preparation.teacher_labels import Teacher
+from lightning_rerank.ranking.reranker import Reranker
+from lightning_rerank.scorers.scorer import score_lists
+
+
+def load_teacher(name: str, device: str, precision: str) -> Teacher:
+    """One of our models or a cross-encoder, from a folder or the hub."""
+    hardware = Hardware.choose(device, precision)
+    if spec := _find(name, SPEC_FILE):
+        reranker = Reranker.from_pretrained(name, device=device, precision=hardware.precision)
+        return Teacher(name, _version(spec.parent, hardware), partial(_score, reranker))
+    if not (config := _find(name, "config.json")):
+        raise InputError(f"--teacher {name}: no such model, in a folder or on the hub")
+    base = BaseModel.find(name)
+    architectures = base.config.architectures or []
+    if not any(each.endswith("ForSequenceClassification") for each in architectures):
+        raise InputError(
+            f"--teacher {name} is neither a cross-encoder (a sequence classifier) "
+            f"nor a trained reranker (a folder with {SPEC_FILE})"
+        )
+    score = CrossEncoder(base, hardware)
+    return Teacher(name, _version(config.parent, hardware), score)
+
+
+def _find(name: str, file: str) -> Path | None:
+    try:
+        found = cached_file(Path(name).expanduser(), file)
+    except (OSError, ValueError):
+        return None
+    return Path(found) if found else None
+
+
+def _version(folder: Path, hardware: Hardware) -> str:
+    """A model that was trained again in the same folder is another teacher."""
+    weights = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
+    written = [file.stat().st_mtime_ns for file in weights]
+    return f"{folder.resolve()} {written} {hardware.precision}"
+
+
+def _score(reranker: Reranker, lists: Sequence[RankingList]) -> list[list[float]]:
+    results = reranker.method.rerank(lists, partial(score_lists, reranker.scorer))
+    return [
+        [score for _, score in sorted(zip(ranked.order, ranked.scores, strict=True))]
+        for ranked in results
+    ]

@@ -1,0 +1,83 @@
+"""A teacher's scores for lists, kept on disk as they come so that a stopped run goes on."""
+
+import logging
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from hashlib import blake2b
+from math import isfinite
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import msgpack
+from msgspec.structs import replace
+from rich import get_console
+from rich.progress import track
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.errors import InputError, NonFiniteError
+
+_PAIRS_PER_SAVE = 256
+
+log = logging.getLogger(__name__)
+
+
+class Teacher(NamedTuple):
+    name: str
+    version: str
+    """Changes whenever the scores might."""
+    score: Callable[[Sequence[RankingList]], list[list[float]]]
+
+
+def label(lists: Sequence[RankingList], teacher: Teacher, store: Path) -> list[RankingList]:
+    """The lists with a `teacher_score` on each candidate. Only what `store` lacks is scored."""
+    keys = [_key(ranking, teacher) for ranking in lists]
+    try:
+        with closing(sqlite3.connect(store)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS scores (list PRIMARY KEY, scores)")
+            saved = dict(database.execute("SELECT * FROM scores"))
+            waiting = {k: r for k, r in zip(keys, lists, strict=True) if k not in saved and len(r)}
+            done = sum(key in saved for key in keys)
+            log.info(f"Labelling {len(waiting)} lists with {teacher.name}; {done} already are.")
+            hidden = not get_console().is_terminal
+            for chunk in track(list(_chunks(waiting)), "Labelling", transient=True, disable=hidden):
+                rows = dict(zip(chunk, _scores(list(chunk.values()), teacher), strict=True))
+                with database:
+                    database.executemany("REPLACE INTO scores VALUES (?, ?)", rows.items())
+                saved |= rows
+    except sqlite3.Error as error:
+        raise InputError(f"{store}: {error}. Delete it to label afresh.") from None
+    return [
+        _with_scores(ranking, msgpack.decode(saved[key])) if len(ranking) else ranking
+        for key, ranking in zip(keys, lists, strict=True)
+    ]
+
+
+def _key(ranking: RankingList, teacher: Teacher) -> bytes:
+    passages = [each.passage for each in ranking.candidates]
+    content = teacher.version, ranking.query, ranking.instruction, passages
+    return blake2b(msgpack.encode(content), digest_size=16).digest()
+
+
+def _chunks(lists: dict[bytes, RankingList]) -> Iterator[dict[bytes, RankingList]]:
+    chunk, pairs = {}, 0
+    for key, ranking in lists.items():
+        chunk[key] = ranking
+        pairs += len(ranking)
+        if pairs >= _PAIRS_PER_SAVE:
+            yield chunk
+            chunk, pairs = {}, 0
+    if chunk:
+        yield chunk
+
+
+def _scores(lists: list[RankingList], teacher: Teacher) -> Iterator[bytes]:
+    for ranking, scores in zip(lists, teacher.score(lists), strict=True):
+        if not all(map(isfinite, scores)):
+            raise NonFiniteError(f"qid {ranking.qid!r}: the teacher's scores are not finite")
+        yield msgpack.encode(scores)
+
+
+def _with_scores(ranking: RankingList, scores: list[float]) -> RankingList:
+    pairs = zip(ranking.candidates, scores, strict=True)
+    return replace(ranking, candidates=tuple(replace(each, teacher_score=s) for each, s in pairs))

@@ -1,0 +1,109 @@
+import math
+
+import pytest
+
+from lightning_rerank.data.lists import Candidate
+from lightning_rerank.data.trec import read_qrels
+from lightning_rerank.errors import InputError
+from lightning_rerank.preparation.bm25 import Bm25
+
+ANSWER = "Otters hold paws while they sleep so that the current does not part them"
+CORPUS = {
+    "answer": ANSWER,
+    "copy": f"{ANSWER.upper()}, says a keeper.",
+    "missed": "Mustelids doze on rafts of kelp",
+    "hard": "Otters sleep, otters sleep",
+    "easy": "Cats sleep for most of the day, and hunt at dusk and dawn near farms and barns",
+    "other": "Granite is an igneous rock",
+}
+QUERIES = {"t": "how do otters sleep", "v": "otters sleep where", "x": "why otters sleep"}
+
+
+@pytest.fixture
+def otters(beir):
+    train, dev, test = ([(qid, "answer"), (qid, "missed")] for qid in QUERIES)
+    return beir(CORPUS, QUERIES, train=train, dev=dev, test=test)
+
+
+def labels(ranking):
+    return [(each.docid, each.label) for each in ranking.candidates]
+
+
+def test_training_lists_gain_missed_answers_and_lose_copies(prepare, otters):
+    result = prepare(otters)
+    expected = [("hard", None), ("answer", 1), ("easy", None), ("missed", 1)]
+    assert labels(result["train"]["t"]) == expected
+    assert list(result.summary["changes"].values()) == [1, 1]
+
+
+@pytest.mark.parametrize(("side", "qid"), [("val", "v"), ("test", "x")])
+def test_held_out_lists_are_the_first_stages(prepare, otters, side, qid):
+    result = prepare(otters, "--negatives", 1, "--skip", 1)
+    expected = [("hard", None), ("answer", 1), ("copy", None), ("easy", None)]
+    assert labels(result[side][qid]) == expected
+    assert read_qrels(result.folder / "qrels.tsv")[qid] == {"answer": 1, "missed": 1}
+
+
+@pytest.mark.parametrize(
+    ("flags", "negatives"),
+    [
+        (["--no-guard"], ["hard", "copy", "easy"]),
+        (["--negatives", 1], ["hard"]),
+        (["--negatives", 2], ["hard", "easy"]),
+        (["--skip", 2], ["easy"]),
+        (["--depth", 1], ["hard"]),
+    ],
+)
+def test_choice_of_negatives(prepare, otters, flags, negatives):
+    found = labels(prepare(otters, *flags)["train"]["t"])
+    assert [docid for docid, label in found if not label] == negatives
+    assert [docid for docid, label in found if label] == ["answer", "missed"]
+
+
+def test_a_judgement_outweighs_the_guard(prepare, beir):
+    folder = beir(CORPUS, QUERIES, train=[("t", "answer"), ("t", "copy", "0")])
+    assert ("copy", 0) in labels(prepare(folder, "--val", 0)["train"]["t"])
+
+
+def test_the_same_querys_answer_is_no_negative(prepare, beir):
+    queries = {"a": "otters sleep", "b": "Otters sleep?"}
+    folder = beir(CORPUS, queries, train=[("a", "hard"), ("b", "easy")])
+    assert "easy" not in dict(labels(prepare(folder, "--val", 0)["train"]["a"]))
+
+
+def test_pairs_are_mined_from_each_others_passages(prepare, jsonl):
+    pairs = [{"query": "otters", "pos": [ANSWER]}, {"query": "paws", "pos": ["Otters have paws"]}]
+    result = prepare(jsonl("pairs.jsonl", pairs), "--mine", "--test", 1)
+    qrels = read_qrels(result.folder / "qrels.tsv")
+    for ranking, pair in zip(result["test"].values(), pairs, strict=True):
+        [answer] = [each for each in ranking.candidates if each.label]
+        assert (len(ranking), answer.text) == (2, pair["pos"][0])
+        assert qrels[ranking.qid] == {answer.docid: 1}
+
+
+def test_a_lists_docid_does_not_label_another_text(prepare, jsonl, otters):
+    candidates = [{"docid": "other", "text": ANSWER, "label": 1}]
+    lists = jsonl("lists.jsonl", [{"qid": "q", "query": "granite", "candidates": candidates}])
+    result = prepare(lists, "--mine", "--corpus", otters / "corpus.jsonl", "--val", 0)
+    assert labels(result["train"]["q"]) == [("other", None), ("answer", 1)]
+
+
+def test_bm25_scores_and_ties():
+    corpus = [Candidate(str(n), f"otter {word}") for n, word in enumerate(["aa", "bb", "cc"])]
+    [hit] = Bm25(corpus).search("The BB", 10)
+    assert hit.score == pytest.approx(math.log(1 + 2.5 / 1.5) / (1 + 1.5), abs=1e-4)
+    assert Bm25(corpus).search("otter", 2) == Bm25(corpus[::-1]).search("otter", 3)[:2]
+    assert Bm25(corpus).search("the unknown", 10) == ()
+
+
+@pytest.mark.parametrize(
+    ("corpus", "row", "message"),
+    [
+        (CORPUS, ("t", "lost"), "not in the corpus: check the docids"),
+        (CORPUS, ("lost", "answer"), "qid 'lost', which is not among the queries"),
+        ({"answer": "?"}, ("t", "answer"), "no words to index"),
+    ],
+)
+def test_broken_collections(prepare, beir, corpus, row, message):
+    with pytest.raises(InputError, match=message):
+        prepare(beir(corpus, QUERIES, train=[row]), "--val", 0)
