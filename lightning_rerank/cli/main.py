@@ -33,7 +33,8 @@ _PATH_KEYS = {
         "loss.propensity",
         "loss.ips.reference",
     ),
-    *("data.train", "data.val", "data.test", "data.qrels"),
+    *("data.train", "data.val", "data.test", "data.qrels", "data.topics", "data.corpus"),
+    *("scorer.template", "baseline"),
 }
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries the configs inside the package. A clone has them beside it.
@@ -108,7 +109,7 @@ def _or_go_on(work: Callable[[], None], job: SweepJob) -> None:
 def _quote_path(argument: str) -> str:
     """Hydra's grammar takes a path with `~`, brackets or accents only in quotes."""
     key, _, value = argument.partition("=")
-    is_hydras = value in ("", "null") or value[0] in "'\"" or "," in value
+    is_hydras = value in ("", "null") or value[0] in "'\"[" or "," in value
     if key not in _PATH_KEYS or is_hydras:
         return argument
     return f"{key}={QuotedString(value, Quote.single).with_quotes()}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from lightning_rerank.errors import InputError
@@ -30,6 +31,8 @@ from lightning_rerank.prompt.batch import Batch, pack, pad
 from lightning_rerank.prompt.prompt import Prompt
 
 _DECODED_AT_ONCE = 8192  # Tokens. A step costs little more for many lists than for one.
+# cuDNN's attention builds a plan for each new length, which takes longer than the pass itself.
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Backbone(nn.Module):
@@ -105,6 +108,8 @@ class Backbone(nn.Module):
             if self.training and self.neftune_alpha:
                 embeddings = self.model.get_input_embeddings()
                 hooks.enter_context(adding_noise(embeddings, self.neftune_alpha, batch.lengths))
+            if device.type == "cuda" and not torch.is_grad_enabled():
+                hooks.enter_context(sdpa_kernel(_WITHOUT_CUDNN))
             output = self.model(input_ids=batch.tokens.to(device), **inputs)
         if history:
             history.keep(output)

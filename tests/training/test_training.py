@@ -112,6 +112,17 @@ def test_a_gpu_trains_as_the_cpu_does(train, trained, tmp_path, precision):
     assert metrics(folder)["reranked"]["nDCG@10"] > 0.9
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_writes_the_order_that_the_cpu_does(train, gold, tmp_path):
+    folder = train(tmp_path, "scorer=generate", "trainer.max_steps=60", "trainer.accelerator=cuda")
+    reranker = Reranker.from_pretrained(folder / "model", device="cpu")
+    seen = read_run(folder / "validation.trec")
+    for ranking in read_lists(gold / "val.jsonl"):
+        hits = reranker.rank(ranking.query, [candidate.text for candidate in ranking.candidates])
+        texts = {candidate.docid: candidate.text for candidate in ranking.candidates}
+        assert [hit.text for hit in hits] == [texts[docid] for docid in seen[ranking.qid]]
+
+
 def test_the_seed_decides_the_run(train, trained, tmp_path):
     assert torch.equal(adapter(train(tmp_path / "same", "trainer.max_steps=10")), adapter(trained))
     other = train(tmp_path / "other", "trainer.max_steps=10", "seed=1")
