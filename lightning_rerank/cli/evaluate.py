@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
-from omegaconf import DictConfig, ListConfig
+from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved, typed_keys
@@ -65,7 +65,8 @@ def evaluate(
     settings: EvaluationSettings, test: TestSet, folder: Path, world: "World"
 ) -> dict[str, Any]:
     """Evaluates one test set on every rank, replacing what `folder` holds. Returns the metrics."""
-    (name,), settings = name_tests([settings]), replace(settings, overwrite=True)
+    (name,) = name_tests([settings])
+    settings = replace(settings, overwrite=True)
     call = _Call(settings, [_Part(name, folder, settings, test)], folder, None)
     return call.rerank(world).get(folder, {})
 
@@ -122,20 +123,15 @@ def _rerank(call: _Call, world: "World") -> None:
 
 
 def _gather_tests(config: DictConfig) -> None:
-    """`data.test=[A,B]` is short for `tests=`, and `data.qrels` and `baseline` may match it."""
+    """`data.test=[A,B]` is short for `tests=`. The keys of a set's other files may match it."""
     files = config.data.test
-    is_several = isinstance(files, ListConfig) and len(files) > 0 and not config.tests
-    if is_several:
-        config.tests, config.data.test = [{"test": file} for file in files], None
-    for node, key, typed in (
-        (config.data, "qrels", "data.qrels"),
-        (config, "baseline", "baseline"),
-    ):
-        if not isinstance(node[key], ListConfig):
-            continue
-        if not is_several or len(node[key]) != len(files):
-            raise InputError(f"{typed} takes one file, or a list as long as that of data.test")
-        config.tests = [
-            {**each, key: file} for each, file in zip(config.tests, node[key], strict=True)
-        ]
-        node[key] = None
+    tests = [{"test": file} for file in files] if isinstance(files, ListConfig) else []
+    for key in ("data.qrels", "data.topics", "data.corpus", "baseline"):
+        if isinstance(own := OmegaConf.select(config, key), ListConfig):
+            if len(own) != len(tests):
+                raise InputError(f"{key} takes one file, or a list as long as that of data.test")
+            for test, file in zip(tests, own, strict=True):
+                test[key.removeprefix("data.")] = file
+            OmegaConf.update(config, key, None)
+    if tests and not config.tests:
+        config.tests, config.data.test = tests, None

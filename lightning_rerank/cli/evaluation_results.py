@@ -3,11 +3,11 @@
 import logging
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import rich
+from rich.console import Console
 
 from lightning_rerank.cli import output
 from lightning_rerank.cli.evaluation_folders import (
@@ -24,7 +24,8 @@ from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.evaluation.report.overview import Overview
 from lightning_rerank.evaluation.report.page import write_page
 from lightning_rerank.evaluation.report.plots import Plot, plot_files, save_plots
-from lightning_rerank.evaluation.report.tables import all_tables, per_query_rows
+from lightning_rerank.evaluation.report.table import Table
+from lightning_rerank.evaluation.report.tables import main_tables, per_query_rows
 from lightning_rerank.evaluation.saved_work import SAVED_WORK
 from lightning_rerank.evaluation.spreadsheet import write_csv
 
@@ -56,7 +57,7 @@ def save_results(evaluations: Mapping[Path, Evaluation], whole: Path) -> dict[Pa
     for folder, evaluation in evaluations.items():
         _print(evaluation, folder, is_one_of_several=overview is not None)
     if overview:
-        rich.print("", overview.table(), "")
+        _show([overview.table()])
         print(overview.verdict)
         log.info(f"The table of all the test sets is in {whole}")
     return metrics
@@ -93,10 +94,15 @@ def _print(evaluation: Evaluation, folder: Path, *, is_one_of_several: bool) -> 
         log.info(f"Wrote {folder / RUN_FILE}. There are no labels to score it against.")
         return
     if not is_one_of_several:
-        for table in all_tables(evaluation, briefly=True):
-            rich.print(table, "")
+        _show(main_tables(evaluation))
     name = f"{evaluation.name}: " if is_one_of_several else ""
     print(*(name + verdict for verdict in evaluation.verdicts), sep="\n", flush=True)
     log.info(f"Means over {len(test.qrels)} queries, against {test.against}. Saved in {folder}")
     for warning in evaluation.scores.warnings:
         log.warning(warning)
+
+
+def _show(tables: Iterable[Table]) -> None:
+    console = Console(width=None if Console().is_terminal else 120)  # A log has room for each row.
+    for table in tables:
+        console.print(table, "")

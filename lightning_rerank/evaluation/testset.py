@@ -21,8 +21,8 @@ class TestSet(NamedTuple):
 
 def read_test_set(settings: EvaluationSettings, run: Run | None = None) -> TestSet:
     """`run` is what `settings.run` holds."""
-    test = _read_labelled(settings, run)
     baseline = read_run(settings.baseline) if settings.baseline else None
+    test = _read_labelled(settings, run)
     for path, each in ((settings.run, run), (settings.baseline, baseline)):
         if each is not None and each.keys().isdisjoint(test.qrels):
             raise InputError(f"No query in {path} has labels: set data.qrels to its qrels")

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Self
 
 from msgspec import Meta, field
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from lightning_rerank.settings.base import Count, Order, Settings
 from lightning_rerank.settings.run import RunSettings
@@ -17,10 +17,12 @@ class WeightedRecallSettings(Settings):
 
 
 class SetFiles(Settings):
-    """One of several test sets. Without qrels or a baseline of its own, it has the shared ones."""
+    """One of several test sets. For a file that it does not name, it has the shared one."""
 
     test: str
     qrels: str | None = None
+    topics: str | None = None
+    corpus: str | None = None
     baseline: str | None = None
 
 
@@ -57,13 +59,10 @@ class EvaluationSettings(RunSettings):
 
     def for_each_test(self) -> list[Self]:
         """Each test set's settings, as if it were evaluated alone."""
-        sets = [SetFiles(each) if isinstance(each, str) else each for each in self.tests]
-        return [
-            replace(
-                self,
-                tests=(),
-                data=replace(self.data, test=each.test, qrels=each.qrels or self.data.qrels),
-                baseline=each.baseline or self.baseline,
-            )
-            for each in sets
-        ] or [self]
+        sets = (SetFiles(each) if isinstance(each, str) else each for each in self.tests)
+        return [self._with(files) for files in sets] or [self]
+
+    def _with(self, files: SetFiles) -> Self:
+        own = {key: file for key, file in asdict(files).items() if file is not None}
+        baseline = own.pop("baseline", self.baseline)
+        return replace(self, tests=(), data=replace(self.data, **own), baseline=baseline)

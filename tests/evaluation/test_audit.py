@@ -93,6 +93,14 @@ def test_a_scorer_that_loses_the_middle_is_found(audit):
     assert "in the middle" in findings.verdict
 
 
+def test_a_bias_among_the_irrelevant_alone_is_told_apart(audit):
+    findings, *_ = audit(
+        Recorded(lambda shown: np.add(np.multiply(shown.labels, 9), by_position(shown)).tolist())
+    )
+    assert curve(findings) == [1] * SIZE
+    assert findings.verdict.startswith("Position bias in the ranks, with no clear effect")
+
+
 def test_noise_is_not_called_bias_and_tau_is_scipys(audit):
     findings, planned, rankings = audit(Recorded(erratic))
     assert findings.verdict.startswith("No clear position bias")

@@ -114,6 +114,8 @@ def _verdict(effects: dict[str, PairedTest], agreement: Estimate, *, is_invarian
     if is_invariant:
         return "No position bias: every input order gave the same ranking."
     stability = f"Kendall's tau between shuffles is {agreement:.2f}."
-    if clear := [name for name, test in effects.items() if test.significant]:
-        return f"Position bias: {EFFECTS[clear[0]]}, is {evidence(effects[clear[0]])}. {stability}"
-    return f"No clear position bias, although input order changes some rankings. {stability}"
+    clear = [name for name, test in effects.items() if test.significant]
+    if not clear:
+        return f"No clear position bias, although input order changes some rankings. {stability}"
+    extent = f" in the ranks, with no clear effect on {MEASURE}" * (clear == ["tau_with_input"])
+    return f"Position bias{extent}. {EFFECTS[clear[0]]}: {evidence(effects[clear[0]])}. {stability}"

@@ -11,7 +11,7 @@ from lightning_rerank.evaluation.audit.embedding import can_embed
 from lightning_rerank.evaluation.report.examples import largest_changes
 from lightning_rerank.evaluation.report.overview import Overview
 from lightning_rerank.evaluation.report.plots import Plot
-from lightning_rerank.evaluation.report.tables import all_tables
+from lightning_rerank.evaluation.report.tables import main_tables, segment_tables
 
 
 def write_page(
@@ -30,7 +30,8 @@ def write_page(
         ranker=settings.run or settings.checkpoint or f"{settings.model.name}, untrained",
         sections=sections,
         overview=overview,
-        tables_of=all_tables,
+        tables_of=main_tables,
+        segments_of=segment_tables,
         changes_in=largest_changes,
         can_embed=can_embed(),
     )

@@ -17,12 +17,13 @@ _CAPTIONS = {
     "order": "The same lists in each input order, with 95% intervals.",
     "position_to_rank": "Where each input position ends up, over shuffles. Without bias the map "
     "is even; a diagonal means that the model copies its input.",
-    "audit_consistency": "The audit's shuffles, aggregated. A line that rises shows what order "
-    "still costs.",
+    "audit_consistency": "The audit's shuffles, aggregated as in self-consistency. Without bias "
+    "the lines are flat.",
     "consistency": "Self-consistency by the number of shuffles, for each aggregator.",
     "cost": "Quality against cost. Up and to the left is better.",
     "embedding": "A locally linear embedding of the candidates' hidden states, in shuffled lists. "
-    "A good model's states sort by label, and a biased one's by position.",
+    "States that sort by position show that the model knows it, and the tests above whether it "
+    "matters.",
 }
 _FORMATS = ("png", "pdf")
 

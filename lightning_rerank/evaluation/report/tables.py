@@ -1,7 +1,6 @@
 """The tables of one test set."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.findings import EFFECTS, MEASURE, Findings
@@ -101,11 +100,10 @@ def audit_tables(audit: Findings) -> list[Table]:
     ]
 
 
-def all_tables(evaluation: Evaluation, *, briefly: bool = False) -> Iterator[Table]:
-    """`briefly` keeps to the first measure's segments."""
+def main_tables(evaluation: Evaluation) -> Iterator[Table]:
+    """All but those of the segments, which may be many."""
     scores, methods = evaluation.scores, evaluation.methods
     yield from score_tables(scores)
-    yield from islice(segment_tables(scores), 1 if briefly else None)
     if len(methods) > 1:
         yield method_table(evaluation)
     if methods:
