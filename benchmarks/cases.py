@@ -9,8 +9,8 @@ from hydra import compose, initialize_config_dir
 from lightning_rerank.cli.config import read_config
 from lightning_rerank.cli.main import CONF
 from lightning_rerank.data.augmentation import Epoch
-from lightning_rerank.data.jsonl import read_lists
 from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.readers import read_lists
 from lightning_rerank.settings.run import RunSettings
 
 

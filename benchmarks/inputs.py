@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.cases import Case
-from lightning_rerank.data.jsonl import read_lists
+from lightning_rerank.data.labelling import has_signal
 from lightning_rerank.data.lines import read_lines
 from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.data.splits import has_signal
+from lightning_rerank.data.readers import read_lists
 from lightning_rerank.data.stdlib import code_search
 from lightning_rerank.data.trec import read_qrels, with_labels
 

@@ -16,6 +16,8 @@ def open_loggers(folder: Path, wandb_run: Any, resumed_step: int) -> Iterator[li
     for row in _earlier_rows(Path(table.log_dir, "metrics.csv"), resumed_step):
         table.experiment.log_metrics(row, row["step"])
     table.save()
+    if wandb_run:
+        wandb_run.define_metric("*", step_metric="trainer/global_step")
     try:
         yield [table, WandbLogger(experiment=wandb_run)] if wandb_run else [table]
     finally:

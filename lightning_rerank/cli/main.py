@@ -103,7 +103,9 @@ def _or_go_on(work: Callable[[], None], job: SweepJob) -> None:
     finally:
         gc.collect()  # A trainer's cycles hold its model.
     # Raised apart from its cause, whose frames Hydra would keep, with the model in them.
-    raise CompactHydraException(f"{failure}\nRun the command again to retry the failed jobs.")
+    raise CompactHydraException(
+        f"{failure}\nA rerun without overwrite=true does only the failed jobs."
+    )
 
 
 def _quote_path(argument: str) -> str:

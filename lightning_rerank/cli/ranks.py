@@ -6,6 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import OmegaConf
+
 from lightning_rerank.cli.process import set_up_process
 from lightning_rerank.settings.training import TrainerSettings
 
@@ -18,16 +21,19 @@ def on_every_rank(work: Callable[["World"], None], settings: TrainerSettings) ->
     from lightning_rerank.distributed.launch import launch
 
     _quieten_lightning()
-    launch(partial(_only_the_first_speaks, work), settings)
+    job = OmegaConf.select(HydraConfig.get(), "job.num")  # type: ignore[arg-type]
+    launch(partial(_as_rank, work, job), settings)
 
 
-def _only_the_first_speaks(work: Callable[["World"], None], world: "World") -> None:
+def _as_rank(work: Callable[["World"], None], job: int | None, world: "World") -> None:
     from transformers.utils.logging import disable_progress_bar
 
     set_up_process(logging.INFO if world.is_first else logging.ERROR)
     _quieten_lightning()
     if not world.is_first:
         disable_progress_bar()
+    if not world.agree(job):  # A launcher's ranks each go through the sweep by themselves.
+        raise SystemExit("Error: a job failed or was skipped on some of the ranks only")
     work(world)
 
 

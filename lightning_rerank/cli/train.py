@@ -20,6 +20,7 @@ from lightning_rerank.cli.run_folder import CHECKPOINT, Stage, find_stage, locke
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.data.splits import Split, read_training_splits
 from lightning_rerank.data.store.training_lists import TrainingLists
+from lightning_rerank.errors import Interrupted
 from lightning_rerank.evaluation.summary import as_table
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
@@ -100,16 +101,20 @@ class _Run:
         from lightning_rerank.training.fit import Training
 
         folder, checkpoint = self.folder, self.folder / CHECKPOINT
-        objective, settings = build_objective(self.loss, self.settings)
-        training = Training(
-            settings, self.train, self.val, objective, world, checkpoint if resume else None
-        )
-        training.method.check(self.test.lists if self.test else [], settings.depth)
-        world.on_first(lambda: self._connect(resume=resume))
-        module = training.load(folder)
+
+        def check() -> Training:
+            objective, settings = build_objective(self.loss, self.settings)
+            resume_from = checkpoint if resume else None
+            training = Training(settings, self.train, self.val, objective, world, resume_from)
+            training.method.check(self.test.lists if self.test else [], settings.depth)
+            return training
+
+        training = world.together(check)
+        module = training.load()
         loggers = []
 
         def begin() -> None:
+            self._connect(resume=resume)
             if not resume:
                 start_afresh(folder)  # Last, so that a run that cannot start costs nothing.
             self.config.write(folder)
@@ -117,8 +122,17 @@ class _Run:
             loggers.extend(self._open.enter_context(opened))
 
         world.on_first(begin)
-        metrics = training.fit(module, checkpoint, folder, loggers)
+        try:
+            metrics = training.fit(module, checkpoint, folder, loggers)
+        except Interrupted:
+            log.info(f"To go on, run the command again{self._for_resuming()}.")
+            raise
         world.on_first(lambda: self._finish(metrics))
+
+    def _for_resuming(self) -> str:
+        place = [] if self.group or self.settings.output_dir else [f"with output_dir={self.folder}"]
+        changes = place + ["without overwrite=true"] * self.settings.overwrite
+        return " " + " and ".join(changes) if changes else ""
 
     def _finish(self, metrics: dict[str, Any]) -> None:
         model = self.folder / "model"

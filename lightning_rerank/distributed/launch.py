@@ -3,11 +3,13 @@
 import gc
 import multiprocessing
 import os
+import sys
 import traceback
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from multiprocessing.queues import SimpleQueue
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from lightning.fabric import Fabric
@@ -28,6 +30,9 @@ from lightning_rerank.settings.training import TrainerSettings
 
 Work = Callable[[World], None]
 
+# A rank may wait long for another's queries. One that dies is noticed by whoever started it.
+_TIMEOUT = timedelta(hours=3)
+
 
 def launch(work: Work, settings: TrainerSettings) -> None:
     """Calls `work`, which must pickle, on each rank.
@@ -46,7 +51,7 @@ def launch(work: Work, settings: TrainerSettings) -> None:
 
     is_ours = isinstance(cluster, LightningEnvironment)
     strategy = DDPStrategy(
-        cluster_environment=cluster, start_method="spawn" if is_ours else "popen"
+        cluster_environment=cluster, start_method="spawn" if is_ours else "popen", timeout=_TIMEOUT
     )
     fabric = Fabric(accelerator=device.type, strategy=strategy, devices=devices, num_nodes=nodes)
     if is_ours:
@@ -56,9 +61,9 @@ def launch(work: Work, settings: TrainerSettings) -> None:
         fabric.launch(partial(_join, work, settings))
     except RerankError:
         raise
-    except Exception:
-        # The other ranks may be waiting for this one, so it cannot go on to another job.
-        raise SystemExit(traceback.format_exc()) from None
+    except Exception as error:
+        print(f"Error: {_as_message(error)}", file=sys.stderr)
+        _leave()
 
 
 def _find_ranks(
@@ -142,6 +147,19 @@ def _join_and_report(
 ) -> None:
     try:
         _join(work, settings, fabric)
-    except (RerankError, OSError) as error:
-        errors.put(error)
-        raise
+    except Exception as error:
+        errors.put(_as_message(error))
+        _leave()
+
+
+def _as_message(error: Exception) -> Exception:
+    if isinstance(error, RerankError | OSError):
+        return error
+    return RerankError(f"A rank failed.\n{traceback.format_exc()}")
+
+
+def _leave() -> NoReturn:
+    """The other ranks may be waiting for this one, and an orderly exit would wait for them."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(1)

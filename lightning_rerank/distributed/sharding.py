@@ -61,6 +61,8 @@ def in_lockstep(backbone: Backbone, world: World) -> Iterator[None]:
         with torch.no_grad():
             while world.any(False)[0]:
                 backbone([Prompt(size=1, tokens=(0,))], [0])
+        # With no backward pass, FSDP keeps its copy of the outer weights, past their next update.
+        backbone.reshard()  # type: ignore[operator]
 
     try:
         with backbone.register_forward_pre_hook(announce, prepend=True):

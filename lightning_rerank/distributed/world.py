@@ -58,6 +58,15 @@ class World:
                 raise outcome
         return outcomes
 
+    def together(self, work: Callable[[], T]) -> T:
+        """This rank's result, which need not pickle. Errors are shared as in `each`."""
+        own: list[T] = []
+        self.each(lambda: own.append(work()))
+        return own[0]
+
+    def agree(self, value: object) -> bool:
+        return all(each == value for each in self.each(lambda: value))
+
     def on_first(self, work: Callable[[], T]) -> T:
         """The first rank works, as it alone may write. The others wait, and get its result."""
         return self.each(work if self.is_first else lambda: None)[0]  # type: ignore[return-value]

@@ -19,7 +19,6 @@ class CheckpointFile(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
         partial = Path(path).with_suffix(".partial")
         try:
-            partial.parent.mkdir(exist_ok=True)
             with partial.open("wb") as file:
                 torch.save(checkpoint | {"format_version": FORMAT_VERSION}, file)
                 file.flush()

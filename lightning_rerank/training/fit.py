@@ -53,6 +53,7 @@ class Training:
         self.data = RankingDataModule(train, settings)
         train = self.data.train_lists
         self._resume_from = resume_from
+        self._estimates_offline = settings.loss.propensity == "offline" and not resume_from
         self.resumed_step = 0
         # A resumed run keeps what `auto` and the hub's main branch meant when it began.
         self._facts: dict[str, Any] = {
@@ -80,14 +81,16 @@ class Training:
         self.method.check(val.lists, settings.depth)
         self.reference = Blueprint.from_folder(ips.reference) if ips.reference else self.blueprint
 
-    def load(self, folder: Path) -> RerankerModule:
+    def load(self) -> RerankerModule:
         settings, world = self.settings, self.world
-        if settings.loss.propensity == "offline" and not self._resume_from:
-            self._estimate_propensity(folder / "propensity.json")
+        if not world.agree(self._facts):
+            raise InputError("The ranks have different lists, base models or precisions")
+        if self._estimates_offline:
+            self._estimate_propensity()
         seed_everything(settings.seed, verbose=False)
         shards = world.size if world.is_sharded else 0
-        scorer = self.blueprint.for_training(settings.model, self.hardware, shards)
-        return RerankerModule(scorer, self.objective, settings, world)
+        load = partial(self.blueprint.for_training, settings.model, self.hardware, shards)
+        return RerankerModule(world.together(load), self.objective, settings, world)
 
     def fit(
         self, module: RerankerModule, checkpoint: Path, folder: Path, loggers: list[Logger]
@@ -111,6 +114,8 @@ class Training:
             interval=interval,
             patience=settings.patience,
         )
+        if self._estimates_offline:
+            world.on_first(lambda: self._save_propensity(folder / "propensity.json"))
         self._announce()
         trainer = self._trainer(module, loggers, [monitor, checkpoints, keeper])
         try:
@@ -171,10 +176,13 @@ class Training:
             enable_progress_bar=False,
         )
 
-    def _estimate_propensity(self, path: Path) -> None:
+    def _estimate_propensity(self) -> None:
         propensity, lists = self.objective.propensity, self.data.train_lists
         assert propensity is not None
         reference = self.reference.for_inference(self.hardware.device, self.hardware.precision)
         estimate_offline(propensity, reference, lists, self.settings, self.world)
-        self.world.on_first(lambda: propensity.save(path))
+
+    def _save_propensity(self, path: Path) -> None:
+        assert self.objective.propensity is not None
+        self.objective.propensity.save(path)
         log.info(f"Saved the propensities. Reuse them with loss.propensity={path}")

@@ -57,8 +57,9 @@ def test_idle_ranks_extra_passes_and_a_loss_with_weights(train, uneven, tmp_path
 
 
 def test_fsdp_fine_tunes_every_weight(train, base, uneven, tmp_path):
-    one = train(tmp_path / "one", *uneven, "model.lora=null")
-    two = train(tmp_path / "two", *uneven, "model.lora=null", "trainer=fsdp", TWO)
+    full = ["model.lora=null", "augmentation=none"]  # With passes between backward and update.
+    one = train(tmp_path / "one", *uneven, *full)
+    two = train(tmp_path / "two", *uneven, *full, "trainer=fsdp", TWO)
     change = (adapter(one) - adapter(base, model=".")).norm()
     assert (adapter(two) - adapter(one)).norm() < 0.01 * change
     assert len(Reranker.from_pretrained(two / "model").rank("q", ["a", "b"])) == 2
@@ -95,6 +96,22 @@ def test_two_tasks_with_slurms_variables_train_as_one(arguments, uneven, alone, 
     first, _ = map(finish, tasks)
     assert "fsdp on 2 × cpu" in first
     assert_same_run(tmp_path, alone)
+
+
+def test_ranks_never_train_different_jobs_together(arguments, gold, tmp_path):
+    launcher = {"TORCHELASTIC_RUN_ID": "run", "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
+    launcher |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "GROUP_RANK": 0}
+    ranks = []
+    for rank, files in enumerate(["ab", "b"]):
+        (folder := tmp_path / str(rank)).mkdir()
+        for name in files:
+            (folder / name).symlink_to(gold / "train.jsonl")
+        sweep = arguments(tmp_path / "sweep", "data.train=a,b", "-m")
+        environment = launcher | {"RANK": rank, "LOCAL_RANK": rank}
+        ranks.append(start(*sweep, environment=environment, cwd=folder))
+    for process in ranks:
+        assert "on some of the ranks only" in finish(process, 1)
+    assert not (tmp_path / "sweep").exists()
 
 
 def test_two_ranks_evaluate_an_odd_number_of_queries_as_one(command, alone, gold, tmp_path):

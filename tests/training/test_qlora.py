@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from lightning_rerank import Reranker
-from lightning_rerank.data.jsonl import read_lists
+from lightning_rerank.data.readers import read_lists
 from lightning_rerank.data.trec import read_run
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.quantization import bitsandbytes

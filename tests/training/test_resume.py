@@ -65,9 +65,10 @@ def test_five_kills_at_random_moments_change_nothing(train, arguments, gold, tmp
     overrides = [*NOISY, *ranks, f"data.train={gold / 'uneven.jsonl'}", "trainer.max_steps=150"]
     overrides += ["checkpoint_every=3", "validate_every=10"]
     folder, rng = tmp_path / "killed", random.Random(0)
-    for _ in range(5):
+    validated = "validation nDCG@10"
+    for after in ("steps of 4", validated, validated, "steps of 4", validated):
         process = start(*arguments(folder, *overrides), start_new_session=True)
-        wait_for(process, "validation nDCG@10")
+        wait_for(process, after)
         time.sleep(rng.uniform(0, 0.4))
         os.killpg(process.pid, signal.SIGKILL)
         finish(process, -signal.SIGKILL)
@@ -98,8 +99,13 @@ def test_sigterm_reaches_the_ranks_that_the_command_started(arguments, tmp_path)
     process = start(*arguments(tmp_path, *DDP, "trainer.max_steps=99999", "validate_every=20"))
     wait_for(process, "validation nDCG@10")
     process.terminate()
-    assert "Run the command again" in finish(process, 143)
+    assert "run the command again." in finish(process, 143)
     assert checkpoint(tmp_path)["global_step"] >= 20
+
+
+def test_it_says_what_the_same_command_would_not_resume(stop_at, tmp_path, capsys):
+    stop_at(1, tmp_path / "outputs" / "run", "output_dir=null", "name=run", "overwrite=true")
+    assert "with output_dir=outputs/run and without overwrite=true" in capsys.readouterr().err
 
 
 def test_any_other_change_is_refused_with_the_keys_that_differ(stop_at, tmp_path):

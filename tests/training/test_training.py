@@ -10,7 +10,7 @@ import torch
 
 from lightning_rerank import Reranker
 from lightning_rerank.cli.main import CONF
-from lightning_rerank.data.jsonl import read_lists
+from lightning_rerank.data.readers import read_lists
 from lightning_rerank.data.trec import read_run
 from tests import tiny
 from tests.runs import adapter, checkpoint, logged, metrics
@@ -166,6 +166,9 @@ def test_offline_propensities_come_from_the_reference_and_can_be_reused(train, t
         adapter(train(tmp_path / "reused", f"loss.propensity={file}")), adapter(measured)
     )
     assert (train(tmp_path / "base", *offline) / "propensity.json").read_text() != file.read_text()
+    with pytest.raises(SystemExit, match="target_modules"):
+        train(measured, *offline, "overwrite=true", "model.lora.target_modules=[nothing]")
+    assert json.loads(file.read_text())["observed"] == counts.tolist()
 
 
 def test_checkpoints_hold_the_trainable_weights_alone(trained):

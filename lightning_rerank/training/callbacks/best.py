@@ -63,11 +63,10 @@ class KeepBest(Callback):
             return
         with self._checkpoints.saved_first(trainer):
             outcome = self._validation.run(module.scorer, module.world)
-        self.history.append(outcome.metrics | {"step": self.step})
-        is_best = self.best["step"] == self.step
-        if is_best:
-            self._save_model(self._folder / "model")
-            module.world.on_first(lambda: self._write(outcome))
+            self.history.append(outcome.metrics | {"step": self.step})
+            if is_best := self.best["step"] == self.step:
+                self._save_model(self._folder / "model")
+                module.world.on_first(lambda: self._write(outcome))
         first_stage, original, shuffled = (each[MEASURE] for each in outcome.metrics.values())
         self._monitor.validated(module, self.step, original, shuffled)
         log.info(

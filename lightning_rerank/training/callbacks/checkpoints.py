@@ -67,8 +67,8 @@ class Checkpoints(Callback):
         if trainer.global_step > self._saved_step:
             for logger in trainer.loggers:
                 logger.save()
-            trainer.save_checkpoint(self._path, weights_only=False)
             self._save_model(self._path.with_suffix(""))
+            trainer.save_checkpoint(self._path, weights_only=False)  # Last: it marks both as done.
             self._saved_step, self._saved_at = trainer.global_step, time.monotonic()
 
     @contextmanager
@@ -81,7 +81,7 @@ class Checkpoints(Callback):
             yield
 
     def _stop(self) -> NoReturn:
-        log.info(f"Stopped, with step {self._saved_step} saved. Run the command again to go on.")
+        log.info(f"Stopped, with step {self._saved_step} saved.")
         raise Interrupted
 
     def on_save_checkpoint(self, _: Trainer, __: Any, checkpoint: dict[str, Any]) -> None:
