@@ -27,7 +27,7 @@ def train(job: Job, clock: Clock, scorer: str, overrides: tuple[str, ...] = ()) 
 
 
 def evaluate(job: Job, clock: Clock, scorer: str) -> None:
-    """A lap runs from when `evaluate.py` has loaded its model to its end."""
+    """A lap runs from when `evaluate.py` has loaded its model to its end, with no report."""
     from lightning_rerank.scorers.blueprint import Blueprint
 
     load = Blueprint.for_inference
@@ -46,6 +46,7 @@ def evaluate(job: Job, clock: Clock, scorer: str) -> None:
             job,
             f"checkpoint={checkpoint}",
             f"data.test={test}",
+            "report=false",
             *job.hardware_overrides,
         )
         clock.stop()

@@ -32,9 +32,9 @@ def default_folder(settings: EvaluationSettings, name: str | None = None) -> Pat
         name += f"-{settings.order}"
     if settings.data.limit:
         name += f"-first{settings.data.limit}"
-    if settings.checkpoint:
+    if settings.checkpoint and Path(settings.checkpoint).expanduser().exists():
         return _run_folder(settings.checkpoint) / "eval" / name
-    ranker = Path(settings.run or settings.model.name).absolute()
+    ranker = Path(settings.run or settings.checkpoint or settings.model.name).absolute()
     # Our own runs and models all have the same names.
     label = (
         f"{ranker.parent.name}-{ranker.name}" if ranker.name in (RUN_FILE, "model") else ranker.name
@@ -60,18 +60,19 @@ def place(
     settings: EvaluationSettings, names: Sequence[str], config: DictConfig, job: SweepJob | None
 ) -> tuple[Path, list[Path]]:
     """The folder of the whole call, and that of each test set. For one set they are the same."""
-    method = "".join(_method_parts(settings, config, job))
+    suffix = ""
 
-    def folder_of(name: str, suffix: str = "") -> Path:
-        default = default_folder(settings, _short(name + method + suffix))
+    def folder_of(name: str, extra: str = "") -> Path:
+        default = default_folder(settings, _short(name + suffix + extra))
         return output.choose_folder(settings, default, job)
 
-    def is_taken(suffix: str) -> bool:
-        return any(_is_finished(folder_of(name, suffix)) for name in names)
+    def is_taken(extra: str) -> bool:
+        return any(_is_finished(folder_of(name, extra)) for name in names)
 
-    # An audit usually follows a plain evaluation of the same model.
-    if settings.audit and (is_taken("-audit") or (is_taken("") and not settings.overwrite)):
-        method += "-audit"
+    # Another method, or an audit, often follows a plain evaluation of the same model.
+    for extra in ("".join(_method_parts(settings, config, job)), "-audit" * settings.audit):
+        if is_taken(extra) or (is_taken("") and not settings.overwrite):
+            suffix += extra
     whole = folder_of("+".join(names))
     if len(names) == 1:
         return whole, [whole]

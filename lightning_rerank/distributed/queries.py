@@ -15,7 +15,7 @@ from lightning_rerank.scorers.scorer import Scorer
 
 T = TypeVar("T")
 
-_PASSES_PER_GROUP = 4  # Enough that few passes are left half empty.
+_BUSY_TOKENS = 4096  # A pass of this many keeps any device busy.
 
 
 class Group(NamedTuple):
@@ -23,16 +23,25 @@ class Group(NamedTuple):
     tokens: int
 
 
-def group_queries(lists: Sequence[RankingList], scorer: Scorer, width: int) -> list[Group]:
-    """Runs of queries whose first prompts, of `width` candidates, fill a few passes."""
+def group_queries(
+    lists: Sequence[RankingList], scorer: Scorer, width: int, world: World
+) -> list[Group]:
+    """Runs of queries, as short as will fill the passes, so that there are many to share.
+
+    A schedule may ask for only `width` candidates of each query at a time.
+    """
+    per_pass = min(world.each(lambda: scorer.backbone.tokens_per_pass))  # Cards may differ.
+    least_at_once = min(per_pass, _BUSY_TOKENS)
+    least_in_all = per_pass + 3 * least_at_once
     limit = scorer.layout.template.max_passage_tokens
-    groups, members, filled = [], [], 0
+    groups, members, at_once, in_all = [], [], 0, 0
     for number, ranking in enumerate(lists, 1):
         members.append(ranking)
-        filled += estimate_tokens(ranking.top(width), limit)
-        if filled >= _PASSES_PER_GROUP * scorer.backbone.tokens_per_pass or number == len(lists):
-            groups.append(Group(members, sum(estimate_tokens(each, limit) for each in members)))
-            members, filled = [], 0
+        at_once += estimate_tokens(ranking.top(width), limit)
+        in_all += estimate_tokens(ranking, limit)
+        if (at_once >= least_at_once and in_all >= least_in_all) or number == len(lists):
+            groups.append(Group(members, in_all))
+            members, at_once, in_all = [], 0, 0
     return groups
 
 

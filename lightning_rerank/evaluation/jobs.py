@@ -46,7 +46,8 @@ class Worker:
     world: World
 
     def complete(self, job: Job) -> Piece:
-        world, groups = self.world, group_queries(job.lists, self.scorer, job.width)
+        world = self.world
+        groups = group_queries(job.lists, self.scorer, job.width, world)
         sizes = [len(group.lists) for group in groups]
         saved = SavedWork(self.folder, [self.identity, job.identity, fingerprint(job.lists), sizes])
         pieces = world.on_first(saved.read)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from lightning_rerank.data.jsonl import read_lists
 from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.data.readers import read_lists
 from lightning_rerank.data.trec import read_qrels, read_run, with_labels
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import check_measures, first_stage_run, judgements, measure
