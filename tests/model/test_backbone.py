@@ -107,6 +107,15 @@ def assert_equals_plain(model, prompts, hardware=FP32, tolerance=1e-4, **options
     return backbone, expected
 
 
+@pytest.mark.parametrize("smallest", [1e-6, 0.0])
+def test_norms_with_any_weights_give_the_plain_gradients(smallest):
+    model = tiny.model()
+    for name, weight in model.named_parameters():
+        if "norm" in name:
+            torch.nn.init.normal_(weight).data[0] = smallest
+    assert_equals_plain(with_lora(model), SEQUENCES)
+
+
 @pytest.fixture
 def products_in_fp32(monkeypatch):
     """Takes the kernels that bf16 takes, in a precision that shows any error."""

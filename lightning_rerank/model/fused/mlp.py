@@ -18,7 +18,7 @@ _GATED_MLPS = {
     f"{name}MLP" for name in ("Granite", "Llama", "Mistral", "Olmo2", "Qwen2", "Qwen3", "SmolLM3")
 }
 _FEW_ROWS = 1024
-_GROWTH_IF_KEPT = 0.3  # Of all that a token keeps for the backward pass.
+_MARGIN = 0.15  # A pass this much shorter than the longest keeps both in every layer.
 
 
 def fuse_mlps(model: Any) -> None:
@@ -32,7 +32,7 @@ def fuse_mlps(model: Any) -> None:
 class _Thrift:
     """Whether a layer recomputes its second activation, for a tenth more time in bf16 on a CPU.
 
-    The longest pass sets the peak of memory. A shorter one keeps as much as fits below that.
+    The longest passes set the peak of memory, so the others need not.
     """
 
     depth: float
@@ -42,7 +42,7 @@ class _Thrift:
         self.longest = max(self.longest, len(x))
         if x.device.type != "cpu" or x.dtype != torch.bfloat16 or len(x) <= _FEW_ROWS:
             return False
-        return len(x) * (1 + _GROWTH_IF_KEPT * self.depth) > self.longest
+        return len(x) * (1 + _MARGIN * self.depth) > self.longest
 
 
 def _forward(mlp: Any, thrift: _Thrift, x: Tensor) -> Tensor:

@@ -31,12 +31,15 @@ class _RmsNorm(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
         length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
         scale = length.square_().div_(x.shape[-1]).add_(epsilon).rsqrt_().to(x.dtype)
-        ctx.save_for_backward(x, weight, scale)
-        return (x * scale).mul_(weight)
+        output = (x * scale).mul_(weight)
+        # The next layer keeps the output anyway, and only a weight of zero cannot be undone.
+        ctx.undoes = bool(weight.all())
+        ctx.save_for_backward(output if ctx.undoes else x, weight, scale)
+        return output
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, scale = ctx.saved_tensors
-        unit, d_unit = x * scale, gradients[0] * weight
-        along = (d_unit * unit).sum(-1, keepdim=True).div_(x.shape[-1])
+        kept, weight, scale = ctx.saved_tensors
+        unit, d_unit = kept / weight if ctx.undoes else kept * scale, gradients[0] * weight
+        along = (d_unit * unit).sum(-1, keepdim=True).div_(len(weight))
         return d_unit.sub_(unit.mul_(along)).mul_(scale), None, None
