@@ -33,7 +33,7 @@ def raw_lines(path: str | Path) -> Iterator[str]:
                         f"{locate(path, number)}: longer than the limit of {MAX_LINE:,} "
                         "characters; write one list or row on each line"
                     )
-                yield line
+                yield line.removeprefix("\ufeff")  # Files joined with `cat` each bring a mark.
     except InputError:
         raise
     except FileNotFoundError:

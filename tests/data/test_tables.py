@@ -60,6 +60,11 @@ SAVED = {
     "title in tsv": "Judgements, May\n" + table(delimiter="\t"),
     "other columns": table([[n, *row[::-1], ""] for n, row in enumerate([HEADER, *ROWS])]),
     "two files joined": table([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
+    "two marked files joined": table([HEADER, *ROWS[:2]]) + "\ufeff" + table([HEADER, *ROWS[2:]]),
+    "a position column": table([[*HEADER, "pos"], *([*row, n] for n, row in enumerate(ROWS))]),
+    "a parent document": table(
+        [["qid", "query", "pid", "body", "label", "docid", "doc"], *([*r, 5, "D5"] for r in ROWS)]
+    ),
 }
 
 
@@ -77,6 +82,13 @@ def test_without_ids_rows_are_grouped_by_their_query(read):
     assert read("b\tone two\t1\na\tthree four\tTRUE\nb\tfive\t0\n") == [
         ("auto-q1", "b", [("auto-d1", "one two", 1), ("auto-d2", "five", 0)]),
         ("auto-q2", "a", [("auto-d1", "three four", 1)]),
+    ]
+
+
+@pytest.mark.parametrize(("cell", "label"), [("yes", 1), ("NA", None), ("0,5", 0.5)])
+def test_without_a_header_no_label_is_taken_for_a_negative(read, cell, label):
+    assert read(f"q\tthe moon\t{cell}\nq\tice floats\tno\n") == [
+        ("auto-q1", "q", [("auto-d1", "the moon", label), ("auto-d2", "ice floats", 0)])
     ]
 
 
@@ -106,6 +118,9 @@ def test_triples_of_one_query_make_one_list_and_stray_quotes_are_text(read, top)
         ("query,text,label\n", "no rows below the header"),
         ("Frage;Der Absatz;Note\nq;a b;1", "found 'Frage', 'Der Absatz', 'Note'.*data.columns"),
         ("q\tgood\tbad\nq\ta b\tc d", "found 'q', 'good', 'bad'"),
+        ("q\ta b\tgood\nq\tc d\tbad", "found 'q', 'a b', 'good'"),
+        ("q\ta b\tso so\nq\tc d\tnot so\nr\te f\tso so\nr\tg h\tnot so", "found 'q', 'a b'"),
+        ("q1\twhy tides\tthe moon\nq2\twhy ice\tthe cold", "found 'q1', 'why tides'"),
         ("11\t12\t13\n21\t22\t23", "found '11', '12', '13'"),
         ('```\n{"query": "q", "candidates": []}', "line 1: not valid JSON"),
         ("PAR1 and no more", "cannot be read as Parquet"),

@@ -8,8 +8,9 @@ from lightning_rerank.errors import InputError
 
 QID = ("qid", "query_id", "question_id", "topic_id")
 QUERY = ("query", "question", "qtext", "query_text", "anchor", "sentence1")
-DOCID = ("docid", "pid", "passage_id", "document_id", "corpus_id", "docno")
-PASSAGE = ("passage", "text", "passage_text", "document", "doc", "contents", "content", "body")
+# Where a table has both, `docid` is the passage's parent, and `doc` may be an id.
+DOCID = ("pid", "passage_id", "docid", "document_id", "corpus_id", "docno")
+PASSAGE = ("passage", "text", "passage_text", "contents", "content", "body", "document", "doc")
 LABEL = ("label", "relevance", "rel", "grade", "relevant", "is_relevant")
 
 

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from lightning_rerank.data.files import columns
 from lightning_rerank.data.files.rows import Row
+from lightning_rerank.data.files.values import as_number
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers.candidates import MAX_CANDIDATES, in_neutral_order, numbered
 from lightning_rerank.data.readers.spool import Spool
 from lightning_rerank.errors import InputError
 
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?|true|false", re.IGNORECASE)
+_ID = re.compile(r"[A-Za-z_-]*\d[\da-f-]*")
 
 
 def _unnamed(rows: list[list[str]]) -> Sequence[str] | None:
@@ -23,11 +24,25 @@ def _unnamed(rows: list[list[str]]) -> Sequence[str] | None:
         return "qid", "docid", "query", "passage"  # MS MARCO's top 1000.
     if len(first) != 3 or not any(" " in cell for row in rows for cell in row[1:2]):
         return None  # Passages have spaces, and ids have none.
-    if _NUMBER.fullmatch(first[2]):
+    if all(_ID.fullmatch(row[0]) for row in rows):
+        return None
+    if _is_label(first[2]):
         return "query", "passage", "label"
-    has_labels = all(_NUMBER.fullmatch(row[-1]) for row in rows[1:]) and len(rows) > 1
+    seconds, thirds = ({row[place] for row in rows if len(row) > place} for place in (1, 2))
+    # Grades in words are short, and recur where passages do not.
+    most_words = max(len(cell.split()) for cell in thirds)
+    has_grades = most_words == 1 or (most_words <= 3 and 1 < len(thirds) <= len(seconds) / 2)
+    has_labels = len(rows) > 1 and all(_is_label(row[-1]) for row in rows[1:])
     is_header = " " not in first[1] + first[2]
-    return None if has_labels or is_header else ("query", "positive", "negative")
+    return None if has_grades or has_labels or is_header else ("query", "positive", "negative")
+
+
+def _is_label(cell: str) -> bool:
+    try:
+        as_number(cell, "label", decimal_comma=True)
+    except InputError:
+        return False
+    return True
 
 
 SCHEMA = columns.Schema(
@@ -55,7 +70,7 @@ def table_lists(rows: Iterator[Row]) -> Iterator[RankingList]:
         for (qid, query), together in groupby(rows, lambda r: (r[1].get("qid", ""), r[1]["query"])):
             while chunk := list(islice(together, MAX_CANDIDATES)):
                 origin, first = chunk[0]
-                has_triples = "positive" in first
+                has_triples = _is_triple(first)
                 candidates = tuple(each for _, row in chunk for each in _candidates(row))
                 rest = first.get("instruction", ""), first.get("segment", ""), origin
                 key = f"id {qid}" if qid else f"text {query}"
@@ -66,8 +81,13 @@ def table_lists(rows: Iterator[Row]) -> Iterator[RankingList]:
             yield _joined(spool[key], has_triples)
 
 
+def _is_triple(row: dict[str, Any]) -> bool:
+    """Beside a passage, a lone `pos` is its position."""
+    return "positive" in row and ("negative" in row or "passage" not in row)
+
+
 def _candidates(row: dict[str, Any]) -> list[Candidate]:
-    if "positive" in row:
+    if _is_triple(row):
         sides = ((row["positive"], 1.0), (row.get("negative"), 0.0))
         return [Candidate("", text, label=label) for text, label in sides if text]
     numbers = row.get("label"), row.get("score"), row.get("teacher_score")
