@@ -134,3 +134,19 @@ def test_an_ambiguous_table_is_refused_with_the_cause(read, text, message):
 def test_a_named_column_must_be_there(read):
     with pytest.raises(InputError, match=r"data\.columns\.label is 'grade', but the columns are"):
         read(table(), label="grade")
+
+
+@pytest.mark.parametrize("labels", [[1, 0, 0], [0, 0, 1]])
+def test_a_table_that_is_sorted_by_label_does_not_give_its_labels_away(read, caplog, labels):
+    rows = [[f"query {n}", f"text {n} {i}", y] for i, y in enumerate(labels) for n in range(30)]
+
+    def places(header, rows):
+        lists = read(table([["query", "text", "label", *header], *rows]))
+        return {(docid, i) for *_, each in lists for i, (docid, _, y) in enumerate(each) if y}
+
+    as_given = {(f"auto-d{labels.index(1) + 1}", labels.index(1))}
+    assert places(["score"], [[*row, 1] for row in rows]) == as_given
+    assert as_given < places([], [*rows, ["z", "a", 0], ["z", "b", 1], ["z", "c", 0]])
+    assert not caplog.text
+    assert places([], rows) == {("auto-d1", 0), ("auto-d2", 1), ("auto-d3", 2)}
+    assert "30 lists are put in a neutral order" in caplog.text

@@ -6,10 +6,11 @@ from math import isfinite
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.lists import Candidate
+from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
 
 MAX_CANDIDATES = 10_000
+_PAST_CHANCE = 20
 
 
 def name(value: str | int | None, default: str = "") -> str:
@@ -27,6 +28,15 @@ def numbered(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
 def in_neutral_order(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
     """For formats that list the best first, where the order would give the labels away."""
     return numbered(sorted(candidates, key=lambda candidate: candidate.tiebreak))
+
+
+def is_in_label_order(lists: Iterable[RankingList]) -> bool:
+    """Whether the lists are all sorted by label, one way or the other, as no first stage does."""
+    graded = [labels for each in lists if len(set(labels := each.labels)) > 1]
+    return len(graded) >= _PAST_CHANCE and any(
+        all(labels == sorted(labels, reverse=falling) for labels in graded)
+        for falling in (True, False)
+    )
 
 
 def check_length(candidates: Sized) -> None:

@@ -92,7 +92,7 @@ def _unchecked(path: str, options: ReadOptions, notes: Counter[str]) -> Iterator
         yield from run_lists(path, options)
     else:
         try:
-            yield from table_lists(read_rows(path, opened, SCHEMA, options.columns))
+            yield from table_lists(read_rows(path, opened, SCHEMA, options.columns), notes)
         except UnknownColumns as error:
             lists = f" A whole list needs one of the keys {', '.join(_FORMATS)}." * bool(opened)
             raise InputError(

@@ -1,6 +1,7 @@
 """Lists from tables with a pair or a triple in each row. A query's rows need not be together."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from typing import Any
@@ -11,11 +12,17 @@ from lightning_rerank.data.files import columns
 from lightning_rerank.data.files.rows import Row
 from lightning_rerank.data.files.values import as_number
 from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.data.readers.candidates import MAX_CANDIDATES, in_neutral_order, numbered
+from lightning_rerank.data.readers.candidates import (
+    MAX_CANDIDATES,
+    in_neutral_order,
+    is_in_label_order,
+    numbered,
+)
 from lightning_rerank.data.readers.spool import Spool
 from lightning_rerank.errors import InputError
 
 _ID = re.compile(r"[A-Za-z_-]*\d[\da-f-]*")
+_SAMPLE = 200  # Lists that show how a table is sorted.
 
 
 def _unnamed(rows: list[list[str]]) -> Sequence[str] | None:
@@ -61,7 +68,7 @@ SCHEMA = columns.Schema(
 )
 
 
-def table_lists(rows: Iterator[Row]) -> Iterator[RankingList]:
+def table_lists(rows: Iterator[Row], notes: Counter[str]) -> Iterator[RankingList]:
     """Rows belong together by their qid or, where there is none, by their query."""
     has_triples = False
 
@@ -77,8 +84,15 @@ def table_lists(rows: Iterator[Row]) -> Iterator[RankingList]:
                 yield key, RankingList(qid, query, candidates, *rest)
 
     with Spool(parts(), RankingList) as spool:
+        sample = (_joined(spool[key], has_triples) for key in islice(spool, _SAMPLE))
+        unscored = (each for each in sample if all(c.score is None for c in each.candidates))
+        is_sorted = not has_triples and is_in_label_order(unscored)
+        arrange = in_neutral_order if has_triples or is_sorted else numbered
         for key in spool:
-            yield _joined(spool[key], has_triples)
+            ranking = _joined(spool[key], has_triples)
+            if is_sorted:
+                notes["lists are put in a neutral order, as the table is sorted by label"] += 1
+            yield replace(ranking, candidates=arrange(ranking.candidates))
 
 
 def _is_triple(row: dict[str, Any]) -> bool:
@@ -111,6 +125,4 @@ def _joined(parts: Iterator[RankingList], has_triples: bool) -> RankingList:
                 break  # It will be refused.
     if len(candidates) == 1 and not candidates[0].text:
         raise InputError(f"{first.origin}: {first.query!r} has no passage. Is it a row of totals?")
-    if has_triples:
-        return replace(first, candidates=in_neutral_order(dict.fromkeys(candidates)))
-    return replace(first, candidates=numbered(candidates))
+    return replace(first, candidates=tuple(dict.fromkeys(candidates) if has_triples else candidates))
