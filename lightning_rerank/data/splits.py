@@ -128,7 +128,9 @@ def _held_out_rows(shelves: list[Shelf], data: DataSettings, seed: int) -> list[
     )
     chosen = queries[: max(count, 1)]
     log.info(f"Holding out {len(chosen)} queries of {source} for validation.")
-    return [np.isin(own, chosen) for own in lots]
+    keys = [shelf.index["query_key"] for shelf in shelves]  # They take in other spellings.
+    held = np.concatenate([key[np.isin(own, chosen)] for key, own in zip(keys, lots, strict=True)])
+    return [np.isin(key, held) for key in keys]
 
 
 def _held_out_split(shelves: list[Shelf], held_out: list[np.ndarray]) -> Split:

@@ -39,6 +39,15 @@ def test_a_held_out_query_is_on_one_side_only(tmp_path):
     assert not {each.query for each in train} & {each.query for each in val.lists}
 
 
+@pytest.mark.parametrize("overlap", ["refuse", "allow", "drop"])
+def test_a_held_out_query_takes_its_other_spellings_with_it(tmp_path, overlap):
+    rows = [(form.format(n), [1, 0]) for n in range(10) for form in ("why {}", "Why {}?")]
+    path = write(tmp_path / "lists.jsonl", rows)
+    train, val = splits(f"data.train={path}", f"data.overlap={overlap}")
+    assert len(train) + len(val.lists) == 20
+    assert not {each.query[4] for each in train} & {each.query[4] for each in val.lists}
+
+
 @pytest.mark.parametrize("held_out", [True, False])
 def test_validation_lists_that_are_sorted_by_label_are_pointed_out(tmp_path, caplog, held_out):
     for warned in (False, True):
