@@ -31,14 +31,17 @@ def read_labelled(
 
     bare_qids = _without_zeros(qrels)
     near_misses: list[tuple[str, str]] = []
+    erased = 0
 
     def labelled() -> Iterator[Labelled]:
-        nonlocal shares_qids, shares_docids, has_own_labels
+        nonlocal shares_qids, shares_docids, has_own_labels, erased
         for ranking in stream_lists(path, limit, options):
             has_own_labels = has_own_labels or has_signal(ranking)
             if (judgements := qrels.get(ranking.qid)) is not None:
                 shares_qids = True
-                shares_docids |= any(each.docid in judgements for each in ranking.candidates)
+                is_judged = any(each.docid in judgements for each in ranking.candidates)
+                shares_docids |= is_judged
+                erased += not is_judged and any(each.label for each in ranking.candidates)
                 ranking = relabel(ranking, judgements)
             if qrels and not near_misses:
                 near_misses.extend(_near_misses(ranking, judgements, bare_qids))
@@ -49,6 +52,11 @@ def read_labelled(
         log.warning(
             f"{path} has the id {ours!r} where the qrels have {theirs!r}, so it is unjudged. "
             "Did a spreadsheet drop leading zeros?"
+        )
+    if shares_docids and erased:
+        log.warning(
+            f"{path}: {erased} lists lose their own labels, as the qrels have their qids but none "
+            "of their docids. Are the qrels another file's?"
         )
     if shares_docids:
         return kept, qrels

@@ -101,6 +101,13 @@ def test_qrels_of_another_collection_do_not_erase_the_lists_own_labels(tmp_path)
     assert train[0].labels == [0, 1]
 
 
+def test_labels_that_the_qrels_erase_are_counted(tmp_path, caplog):
+    path = write(tmp_path / "lists.jsonl", [(query, [0, 1]) for query in "abcd"])
+    (qrels := tmp_path / "qrels.txt").write_text("q0 0 d0 1\nq1 0 elsewhere 1\n")
+    splits(f"data.train={path}", f"data.qrels={qrels}")
+    assert "1 lists lose their own labels" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
