@@ -104,6 +104,8 @@ def test_passages_that_an_answer_leaves_out_come_last(read, caplog):
     [
         (conversation("[1] > [4]"), r"ranks \[4\], which is not in the prompt"),
         (conversation("[1] > [1]"), r"ranks \[1\] more than once"),
+        (conversation("[3] is off topic, so [1] > [2]"), "is not a ranking"),
+        (conversation("[1] = [2] > [3]"), "is not a ranking"),
         (conversation("Sorry."), "is not a ranking"),
         (conversation("[1]", names="xyz"), "has no passages"),
         ({"messages": [{"role": "user", "content": "Hi"}]}, "an assistant's ranking"),

@@ -69,8 +69,11 @@ def _take_apart(prompt: str) -> tuple[str, dict[str, str]]:
 
 
 def _order(answer: str, passages: dict[str, str]) -> list[str]:
-    order = _IDENTIFIER.findall(answer.rpartition("</think>")[2])
-    if not order:
+    answer = answer.rpartition("</think>")[2].strip()
+    pieces = _IDENTIFIER.split(answer)
+    order, between = pieces[1::2], pieces[2:-1:2]
+    # Prose mentions passages in any order, and `=` or `<` means another one.
+    if not order or any(each.strip() not in (">", ",", "") for each in between):
         raise InputError(f"the answer {answer[:40]!r} is not a ranking such as [2] > [1]")
     for identifier, count in Counter(order).items():
         if identifier not in passages:
