@@ -105,6 +105,13 @@ def test_the_cache_is_made_once_and_follows_its_source(large, cache):
     assert list(large.parent.iterdir()) == [large]
 
 
+def test_other_users_cannot_read_an_entry_and_make_their_own(large, cache, monkeypatch):
+    first_query(large)
+    monkeypatch.setattr(os, "getuid", lambda: -1)
+    first_query(large)
+    assert [file.stat().st_mode & 0o777 for file in cache.glob("*.arrow")] == [0o600] * 2
+
+
 @pytest.mark.parametrize("size", [0, 5000])
 def test_a_damaged_cache_is_made_again(large, cache, size):
     first_query(large)

@@ -33,7 +33,10 @@ def open_shelf(path: str, limit: int | None, options: ReadOptions, drop_unjudged
 
     from lightning_rerank.data.store.mapped import MappedShelf, write_shelf  # Slow to import.
 
-    name = digest([Path(each).absolute() for each in sources], path, limit, options, drop_unjudged)
+    # Users who share a cache folder cannot read each other's entries, so each has their own.
+    user = os.getuid() if hasattr(os, "getuid") else None
+    paths = [Path(each).absolute() for each in sources]
+    name = digest(user, paths, path, limit, options, drop_unjudged)
     # The change time also moves when a copy keeps the old size and modification time.
     stamps = [(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in files.items()]
     file = _folder() / f"{name}-{digest(stamps, versions, _our_code())}.arrow"

@@ -21,7 +21,9 @@ _DECODER = msgpack.Decoder(Labelled)
 
 
 def write_shelf(path: Path, lists: Iterable[Labelled], drop_unjudged: bool) -> None:
-    with path.open("wb") as file:
+    """For its owner alone, whoever may read the folder: it holds all of the source's text."""
+    path.unlink(missing_ok=True)
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         with pa.ipc.new_file(file, _SCHEMA) as writer:
             for rows in _batches(lists, drop_unjudged):
                 columns = [_column(cells) for cells in zip(*rows, strict=True)]
