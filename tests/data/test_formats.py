@@ -40,6 +40,19 @@ def test_neither_position_nor_docid_gives_a_positive_away(read):
     assert {each.candidates[0].docid for each in lists} == {"auto-d1"}
 
 
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"query": "q", "pos": ["a", "b"], "neg": ["b", "c"]}],
+        [{"query": "q", "positive": good, "negative": bad} for good, bad in ("ab", "bc")],
+    ],
+)
+def test_a_positive_is_not_also_a_negative(read, caplog, records):
+    [ranking] = read(*records)
+    assert sorted((c.text, c.label) for c in ranking.candidates) == [("a", 1), ("b", 1), ("c", 0)]
+    assert "1 negatives are also positives" in caplog.text
+
+
 def test_tevatron_counts_a_repeated_passage_once(read, caplog):
     good, bad = {"docid": "007", "title": "Sea", "text": "a"}, {"docid": 7, "text": "b"}
     sides = {"positive_passages": [good], "negative_passages": [bad, good, bad]}

@@ -1,7 +1,8 @@
 """What holds for a list's candidates, whatever format they came in."""
 
 import json
-from collections.abc import Iterable, Sized
+from collections import Counter
+from collections.abc import Iterable, Sequence, Sized
 from math import isfinite
 
 from msgspec.structs import replace
@@ -28,6 +29,15 @@ def numbered(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
 def in_neutral_order(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
     """For formats that list the best first, where the order would give the labels away."""
     return numbered(sorted(candidates, key=lambda candidate: candidate.tiebreak))
+
+
+def contrasted(candidates: Sequence[Candidate], notes: Counter[str]) -> tuple[Candidate, ...]:
+    """Positives and negatives with no ids, less the negatives that are also positives."""
+    positives = {each.text for each in candidates if each.label}
+    kept = [each for each in candidates if each.label or each.text not in positives]
+    if repeats := len(candidates) - len(kept):
+        notes["negatives are also positives of their query, and are left out"] += repeats
+    return in_neutral_order(kept)
 
 
 def is_in_label_order(lists: Iterable[RankingList]) -> bool:

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec import Struct
 
 from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.data.readers.candidates import in_neutral_order, name
+from lightning_rerank.data.readers.candidates import contrasted, in_neutral_order, name
 from lightning_rerank.data.readers.requests import ListRecord
 from lightning_rerank.errors import InputError
 
@@ -25,7 +25,7 @@ class Bge(ListRecord):
         negatives = _scored("neg", self.neg or [], self.neg_scores, label=0.0)
         if positives and negatives and bool(self.pos_scores) != bool(self.neg_scores):
             raise InputError("give both pos_scores and neg_scores, or neither")
-        return self._list(self.query, in_neutral_order(positives + negatives))
+        return self._list(self.query, contrasted(positives + negatives, notes))
 
 
 def _scored(

@@ -14,6 +14,7 @@ from lightning_rerank.data.files.values import as_number
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers.candidates import (
     MAX_CANDIDATES,
+    contrasted,
     in_neutral_order,
     is_in_label_order,
     numbered,
@@ -87,12 +88,16 @@ def table_lists(rows: Iterator[Row], notes: Counter[str]) -> Iterator[RankingLis
         sample = (_joined(spool[key], has_triples) for key in islice(spool, _SAMPLE))
         unscored = (each for each in sample if all(c.score is None for c in each.candidates))
         is_sorted = not has_triples and is_in_label_order(unscored)
-        arrange = in_neutral_order if has_triples or is_sorted else numbered
         for key in spool:
             ranking = _joined(spool[key], has_triples)
-            if is_sorted:
+            if has_triples:
+                candidates = contrasted(list(dict.fromkeys(ranking.candidates)), notes)
+            elif is_sorted:
                 notes["lists are put in a neutral order, as the table is sorted by label"] += 1
-            yield replace(ranking, candidates=arrange(ranking.candidates))
+                candidates = in_neutral_order(ranking.candidates)
+            else:
+                candidates = numbered(ranking.candidates)
+            yield replace(ranking, candidates=candidates)
 
 
 def _is_triple(row: dict[str, Any]) -> bool:
@@ -125,4 +130,4 @@ def _joined(parts: Iterator[RankingList], has_triples: bool) -> RankingList:
                 break  # It will be refused.
     if len(candidates) == 1 and not candidates[0].text:
         raise InputError(f"{first.origin}: {first.query!r} has no passage. Is it a row of totals?")
-    return replace(first, candidates=tuple(dict.fromkeys(candidates) if has_triples else candidates))
+    return replace(first, candidates=tuple(candidates))
