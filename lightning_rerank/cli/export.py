@@ -28,9 +28,10 @@ def main(arguments: Sequence[str]) -> None:
 
     blueprint = Blueprint.from_folder(options.model)
     source, folder = Path(options.model).expanduser().resolve(), options.folder.expanduser()
+    settings = _settings(source)
     # A run's metrics are those of its best model, not of the one under checkpoints/.
-    is_best = source.name == "model" and is_run_folder(source.parent)
-    provenance = Provenance(_settings(source), _metrics(source.parent) if is_best else {})
+    is_best = settings and source.name == "model"
+    provenance = Provenance(settings, _metrics(source.parent) if is_best else {})
     export(blueprint, folder, provenance, getattr(torch, options.dtype))
     log.info(f"Exported to {folder}. Read its README.md before you publish it.")
 
@@ -49,10 +50,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _settings(model: Path) -> dict[str, Any]:
-    for run in filter(is_run_folder, model.parents[:2]):
-        values = ConfigFile.read(run).values
-        return {key: values[key] for key in _SETTINGS if key in values}
-    return {}
+    """Those of the run that wrote `model`. Any other folder may merely lie in one."""
+    is_checkpoint = model.parent.name == "checkpoints"
+    run = model.parent.parent if is_checkpoint else model.parent
+    if not ((is_checkpoint or model.name == "model") and model.is_dir() and is_run_folder(run)):
+        return {}
+    values = ConfigFile.read(run).values
+    return {key: values[key] for key in _SETTINGS if key in values}
 
 
 def _metrics(run: Path) -> dict[str, dict[str, dict[str, float]]]:
@@ -62,7 +66,9 @@ def _metrics(run: Path) -> dict[str, dict[str, dict[str, float]]]:
             saved = json.loads(path.read_bytes())
         except ValueError as error:
             raise InputError(f"{path}: {error}") from error
-        if "reranked" in saved and not saved.get("settings", {}).get("run"):
+        # A run file, or an export in the run's folder, is evaluated into the same eval/.
+        ranker = Path(saved.get("settings", {}).get("checkpoint") or "")
+        if "reranked" in saved and (path.parent == run or ranker.name == "model"):
             name = "validation" if path.parent == run else f"eval/{path.parent.name}"
             found[name] = {
                 system: {

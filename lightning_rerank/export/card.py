@@ -15,6 +15,7 @@ from lightning_rerank.prompt.generate import SPARE_TOKENS
 from lightning_rerank.prompt.reply import MENTION
 from lightning_rerank.scorers.blueprint import Blueprint
 
+_DATASET = re.compile(r"irds:.*|hf:\w[\w.-]*/\w[\w.-]*(:.*)?")
 _EXAMPLE = RankingList("", "QUERY", (Candidate("", "FIRST TEXT"), Candidate("", "SECOND TEXT")))
 
 
@@ -74,10 +75,14 @@ def public_name(spec: RerankerSpec) -> str:
 def _without_paths(value: Any) -> Any:
     """Keeps the last part of each. A Windows path takes both kinds of slash."""
     if isinstance(value, dict):
-        return {_without_paths(key): _without_paths(each) for key, each in value.items()}
+        return {
+            _without_paths(key): each if key == "target_modules" else _without_paths(each)
+            for key, each in value.items()
+        }
     if isinstance(value, list):
         return list(map(_without_paths, value))
-    return PureWindowsPath(value).name if isinstance(value, str) else value
+    is_path = isinstance(value, str) and not _DATASET.fullmatch(value)
+    return PureWindowsPath(value).name if is_path else value
 
 
 def _chosen(values: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM
 
 from lightning_rerank import Reranker
 from lightning_rerank.cli import export
+from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.data.trec import read_run
 from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.rank_llm import as_template, read_template
@@ -172,6 +173,35 @@ def test_the_card_tells_of_the_run_and_no_file_names_a_path(trained, tmp_path, t
     for file in folder.iterdir():
         assert bytes(tmp_path_factory.getbasetemp()) not in file.read_bytes(), file
     assert AutoModelForCausalLM.from_pretrained(folder).dtype == torch.bfloat16
+
+
+def test_the_card_names_each_training_source(trained, tmp_path):
+    run = shutil.copytree(trained, tmp_path / "run")
+    config = ConfigFile.read(run)
+    public = ["irds:beir/scifact/train", "hf:owner/pairs::train"]
+    config.values["data"] |= {"train": ["/home/ann/a.tsv", "hf:/home/ann/b", *public]}
+    config.values["model"]["lora"]["target_modules"] = r".*\.q_proj"
+    config.write(run)
+    card = (exported(run / "model", tmp_path / "export") / "README.md").read_text()
+    data, others = map(yaml.safe_load, re.findall("```yaml\n(.*?)```", card, re.S))
+    assert data["train"] == ["a.tsv", "b", *public]
+    assert others["model"]["lora"]["target_modules"] == r".*\.q_proj"
+    assert "code-search" not in card
+
+
+def test_the_card_claims_nothing_of_another_model(trained, command, gold, tmp_path):
+    run = shutil.copytree(trained, tmp_path / "run")
+    other = shutil.copytree(run / "model", run / "other")
+    for limit, model in enumerate([run / "model", other], start=1):
+        test = [f"data.test={gold / 'val.jsonl'}", f"data.limit={limit}"]
+        command("evaluate", f"checkpoint={model}", *test)
+    cards = [
+        (exported(run / model, tmp_path / model) / "README.md").read_text()
+        for model in ("model", "other", "checkpoints/last")
+    ]
+    assert (run / "eval" / "val-first2").is_dir()
+    assert [set(re.findall(r"eval/\S+", card)) for card in cards] == [{"eval/val-first1"}, set(), set()]
+    assert ["lr: 0.01" in card for card in cards] == [True, False, True]
 
 
 def test_users_text_in_the_card_stays_text(trained, tmp_path):
