@@ -8,6 +8,7 @@ from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, Self
 
+from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -95,6 +96,6 @@ def _loading(name: str) -> Iterator[None]:
         yield
     except UnpicklingError as error:
         raise InputError(f"The weights of {name} are a pickle of more than tensors") from error
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
+    except (OSError, ValueError, SafetensorError) as error:
+        reason = str(error).strip().partition("\n")[0]
         raise InputError(f"Cannot load the model {name} (model.name): {reason}") from error

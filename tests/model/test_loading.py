@@ -12,6 +12,8 @@ from safetensors.torch import load_file
 from lightning_rerank import Reranker
 from lightning_rerank.cli import export
 from lightning_rerank.errors import InputError
+from lightning_rerank.model.hardware import Hardware
+from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import score_lists
 from tests import tiny
@@ -123,3 +125,10 @@ def test_an_adapter_cannot_name_a_module_to_import(trained, folder, trace, tmp_p
     shutil.copytree(model, folder, dirs_exist_ok=True)
     with pytest.raises(InputError, match="holds an adapter"):
         scores(folder)
+
+
+def test_weights_that_were_cut_short_are_named(folder):
+    weights = folder / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    with pytest.raises(InputError, match=r"Cannot load the model .*base"):
+        BaseModel.find(str(folder)).load_weights(Hardware.choose("cpu", "32-true"))
