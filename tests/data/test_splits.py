@@ -53,7 +53,9 @@ def test_validation_lists_that_are_sorted_by_label_are_pointed_out(tmp_path, cap
     for warned in (False, True):
         rows = [(f"query {n}", [1, 0] if warned or n % 2 else [0, 1]) for n in range(200)]
         path = write(tmp_path / "lists.jsonl", rows)
-        splits(f"data.train={path}", f"data.val={'null' if held_out else path}", "data.overlap=allow")
+        splits(
+            f"data.train={path}", f"data.val={'null' if held_out else path}", "data.overlap=allow"
+        )
         assert ("all sorted by label" in caplog.text) == warned
 
 

@@ -200,7 +200,11 @@ def test_the_card_claims_nothing_of_another_model(trained, command, gold, tmp_pa
         for model in ("model", "other", "checkpoints/last")
     ]
     assert (run / "eval" / "val-first2").is_dir()
-    assert [set(re.findall(r"eval/\S+", card)) for card in cards] == [{"eval/val-first1"}, set(), set()]
+    assert [set(re.findall(r"eval/\S+", card)) for card in cards] == [
+        {"eval/val-first1"},
+        set(),
+        set(),
+    ]
     assert ["lr: 0.01" in card for card in cards] == [True, False, True]
 
 
