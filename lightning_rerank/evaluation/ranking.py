@@ -20,7 +20,7 @@ from lightning_rerank.evaluation.rivals import Rival, read_rivals
 from lightning_rerank.evaluation.saved_work import describe_files
 from lightning_rerank.evaluation.scoring import RERANKED
 from lightning_rerank.evaluation.testset import TestSet
-from lightning_rerank.model.saving import read_spec
+from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.ranking.consistency import aggregate
 from lightning_rerank.ranking.driver import ScoreLists, as_run
 from lightning_rerank.ranking.method import Method
@@ -79,7 +79,7 @@ class Lab:
 
     def _load(self, checkpoint: str | None, folder: Path, world: World) -> Worker:
         blueprint, model = self._blueprints[checkpoint], self._settings.model
-        sources = checkpoint or self._settings.checkpoint, blueprint.base.name
+        sources = blueprint.adapter, blueprint.base.name
         files = world.on_first(lambda: list(map(describe_files, sources)))
         scorer = blueprint.for_inference(
             world.device,
@@ -89,7 +89,8 @@ class Lab:
         )
         backbone = scorer.backbone
         rounding = world.device.type, backbone.hardware.precision, backbone.tokens_per_pass
-        identity = [blueprint.spec, files, rounding, model.fast, self._settings.seed]
+        weights = blueprint.spec, files, blueprint.base.revision
+        identity = [weights, rounding, model.fast, self._settings.seed]
         return Worker(scorer, identity, folder, world)
 
     def _rerank(self, name: str, label: str, worker: Worker) -> Reranking:
@@ -122,7 +123,7 @@ class Lab:
     def _describe(self, worker: Worker) -> dict[str, Any]:
         spec, keys = self._blueprints[None].spec, ["max_passage_tokens", "quantization"]
         if checkpoint := self._settings.checkpoint:
-            saved = read_spec(Path(checkpoint).expanduser())
+            saved = ModelFolder.find(checkpoint).spec
             keys = [key for key in keys if getattr(spec, key) != getattr(saved, key)]
         else:
             keys += ["base_model", "revision", "scorer"]

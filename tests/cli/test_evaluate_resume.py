@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
 from tests.runs import metrics
@@ -49,6 +50,14 @@ def change_weights(folder):
     save_file({name: 2 * weight for name, weight in load_file(file).items()}, file)
 
 
+def fail_to_save(command, overrides, folder):
+    """The ranking is done, and then its results cannot be written."""
+    (obstacle := folder / ".metrics.json.partial").mkdir(parents=True)
+    with pytest.raises(SystemExit, match=r"metrics\.json\.partial"):
+        command("evaluate", *overrides)
+    obstacle.rmdir()
+
+
 def change_data(folder):
     file = folder / "test.jsonl"
     file.write_text(file.read_text().replace("gold", "lead", 1))
@@ -73,13 +82,34 @@ def test_saved_work_serves_only_the_same_ranking(
     model = shutil.copytree(trained / "model", tmp_path / "model")
     test = shutil.copy(gold / "val.jsonl", tmp_path / "test.jsonl")
     shared = [f"checkpoint={model}", f"data.test={test}", f"output_dir={tmp_path / 'out'}"]
-    # The ranking is done, and then its results cannot be written.
-    (obstacle := tmp_path / "out" / "method-1-a.trec").mkdir(parents=True)
-    with pytest.raises(SystemExit, match=r"method-1-a"):
-        command("evaluate", *shared)
-    obstacle.rmdir()
+    fail_to_save(command, shared, tmp_path / "out")
 
     if callable(change):
         change(tmp_path)
     command("evaluate", *shared, *([] if callable(change) else [change]))
     assert ("going on after 24 of 24" in capsys.readouterr().err) == is_reused
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_saved_work_does_not_outlive_an_adapters_commit_on_the_hub(
+    command, trained, gold, tmp_path, monkeypatch, capsys, is_new
+):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    repository = tmp_path / "models--someone--ranker"
+    (repository / "refs").mkdir(parents=True)
+    model = shutil.copytree(trained / "model", tmp_path / "model")
+
+    def publish(commit):
+        shutil.copytree(model, repository / "snapshots" / commit)
+        (repository / "refs" / "main").write_text(commit)
+
+    publish("a" * 40)
+    shared = ["checkpoint=someone/ranker", f"data.test={gold / 'val.jsonl'}"]
+    shared.append(f"output_dir={tmp_path / 'out'}")
+    fail_to_save(command, shared, tmp_path / "out")
+    if is_new:
+        change_weights(tmp_path)
+        publish("b" * 40)
+    command("evaluate", *shared)
+    assert ("going on after 24 of 24" in capsys.readouterr().err) != is_new
