@@ -80,20 +80,23 @@ def place(
 
 
 def _is_finished(folder: Path) -> bool:
-    return (folder / output.METRICS_FILE).exists() and not (folder / UNFINISHED).exists()
+    """Without labels, the run is the only result."""
+    has_result = any((folder / name).exists() for name in (output.METRICS_FILE, RUN_FILE))
+    return has_result and not (folder / UNFINISHED).exists()
 
 
 def check_folder(folder: Path, settings: EvaluationSettings) -> None:
     if is_run_folder(folder):
         raise InputError(f"{folder} holds a training run: evaluate into another output_dir=")
     if not (folder / UNFINISHED).exists():
-        output.refuse_to_overwrite(folder, result_files(settings), settings)
+        output.refuse_to_overwrite(folder, result_files(folder, settings), settings)
 
 
-def result_files(settings: EvaluationSettings) -> list[str]:
-    """With `run=`, the folder's run may be the very one that is being scored."""
+def result_files(folder: Path, settings: EvaluationSettings) -> list[str]:
+    """With `run=`, any of the folder's runs may be the very one that is being scored."""
     files = [output.METRICS_FILE, PER_QUERY_FILE, SPREADSHEET_FILE, REPORT_FILE, TABLE_FILE]
-    return files if settings.run else [*files, RUN_FILE]
+    rivals = sorted(file.name for file in folder.glob("method-[0-9]*-*.trec"))
+    return files if settings.run else [*files, RUN_FILE, *rivals]
 
 
 def _method_parts(

@@ -36,7 +36,7 @@ def save_results(evaluations: Mapping[Path, Evaluation], whole: Path) -> dict[Pa
     """Returns the metrics by folder. Until all is written, the same command can do it again."""
     folders, settings = {whole, *evaluations}, next(iter(evaluations.values())).settings
     for folder in folders:
-        _clear(folder, result_files(settings))
+        _clear(folder, result_files(folder, settings))
     for folder, evaluation in evaluations.items():
         _write_runs(evaluation, folder)
     scored = {folder: each for folder, each in evaluations.items() if each.test.qrels}
@@ -67,8 +67,7 @@ def _clear(folder: Path, results: list[str]) -> None:
     """What an earlier evaluation wrote must not pass for this one's."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / UNFINISHED).touch()
-    rivals = folder.glob("method-[0-9]*-*.trec")
-    for file in (*(folder / name for name in results), *rivals, *plot_files(folder)):
+    for file in (*(folder / name for name in results), *plot_files(folder)):
         file.unlink(missing_ok=True)
 
 

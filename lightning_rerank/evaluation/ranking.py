@@ -57,6 +57,8 @@ class Lab:
             if checkpoint is not None:
                 gc.collect()  # Frees the model before it.
             self._run_model(checkpoint, self._load(checkpoint, folder, world), outcomes)
+        for outcome in outcomes.values():  # They ran by model.
+            outcome.rerankings = {label: outcome.rerankings[label] for label in self._rivals}
         return outcomes
 
     def _run_model(

@@ -128,7 +128,7 @@ def test_rival_methods_score_and_cost_as_they_do_alone(evaluate, trained, gold, 
     other = train(tmp_path / "set", "scorer=set", "loss=listnet", "trainer.max_steps=1") / "model"
     test, model = f"data.test={gold / 'uneven.jsonl'}", f"checkpoint={trained / 'model'}"
     shared = [test, "data.limit=8", "order=reversed", "report=false"]
-    rivals = f"methods=[pairwise,{{shuffles:4}},{{checkpoint:{other}}}]"
+    rivals = f"methods=[pairwise,{{checkpoint:{other}}},{{shuffles:4}}]"
     folder = evaluate(model, *shared, rivals)
     methods = metrics(folder)["methods"]
 
@@ -149,6 +149,7 @@ def test_rival_methods_score_and_cost_as_they_do_alone(evaluate, trained, gold, 
     assert curve["mean"][1] == pytest.approx(fewer["means"]["nDCG@10"])
 
     assert len(list(folder.glob("method-*.trec"))) == 3
+    assert (folder / "method-3-shuffles-4.trec").exists()
     assert not list(evaluate(model, *shared, "overwrite=true").glob("method-*.trec"))
 
 
@@ -200,3 +201,24 @@ def test_methods_get_their_own_default_folders_and_compare_joins_the_shuffled(
 def test_mistakes_are_named_before_a_model_is_looked_for(evaluate, overrides, message):
     with pytest.raises(SystemExit, match=message):
         evaluate("model.name=/no/such/model", *overrides.split())
+
+
+def test_a_rivals_run_is_never_deleted_silently(evaluate, trained, tmp_path):
+    (tmp_path / "out").mkdir()
+    write_run(rival := tmp_path / "out" / "method-1-pairwise.trec", {"q0": {"d0": 1}})
+    test = f"data.test={tiny.write_gold_lists(tmp_path / 'test.jsonl', 1)}"
+    with pytest.raises(SystemExit, match=r"already holds a run \(method-1-pairwise"):
+        evaluate(f"checkpoint={trained / 'model'}", test)
+    evaluate(f"run={rival}", test)
+    evaluate(f"run={rival}", test, "overwrite=true")
+    assert rival.exists()
+
+
+def test_without_labels_another_method_still_gets_its_own_folder(command, own_run, tmp_path):
+    (test := tmp_path / "bare.jsonl").write_text('{"query": "q", "candidates": [{"text": "a"}]}')
+    for extra in ([], ["schedule=pairwise"]):
+        command("evaluate", f"checkpoint={own_run / 'model'}", f"data.test={test}", *extra)
+    assert {file.parent.name for file in own_run.glob("eval/*/run.trec")} == {
+        "bare",
+        "bare-pairwise",
+    }
