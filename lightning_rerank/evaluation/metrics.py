@@ -28,14 +28,7 @@ def judgements(lists: Sequence[RankingList], qrels: Qrels | None) -> Qrels:
     """What to score these lists against: their queries' full qrels, or else their own labels."""
     if qrels is not None:
         return {ranking.qid: qrels[ranking.qid] for ranking in lists if ranking.qid in qrels}
-    return {
-        ranking.qid: {
-            candidate.docid: label
-            for candidate, label in zip(ranking.candidates, _gains(ranking.labels), strict=True)
-        }
-        for ranking in lists
-        if any(c.label is not None or c.teacher_score is not None for c in ranking.candidates)
-    }
+    return {ranking.qid: labels for ranking in lists if (labels := _own_labels(ranking))}
 
 
 def first_stage_run(lists: Sequence[RankingList]) -> Run:
@@ -135,10 +128,14 @@ def _top(scores: dict[str, float], depth: int | None) -> dict[str, float]:
     return dict(compress(scores.items(), is_kept.tolist()))
 
 
-def _gains(labels: list[float]) -> list[float]:
-    """Labels such as −1, −2, −3 state an order, in which nothing would gain as they stand."""
-    lowest = min(labels) if max(labels) <= 0 else 0.0
-    return [label - lowest for label in labels]
+def _own_labels(ranking: RankingList) -> dict[str, float]:
+    """Those of the judged candidates, or else the teacher's scores."""
+    labels = {c.docid: c.label for c in ranking.candidates if c.label is not None} or {
+        c.docid: c.teacher_score for c in ranking.candidates if c.teacher_score is not None
+    }
+    # Labels such as −1, −2, −3 state an order, in which nothing would gain as they stand.
+    lowest = min(labels.values()) if labels and max(labels.values()) <= 0 else 0.0
+    return {docid: label - lowest for docid, label in labels.items()}
 
 
 def _to_grades(labels: dict[str, float]) -> dict[str, int]:

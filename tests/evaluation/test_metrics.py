@@ -54,10 +54,18 @@ def test_without_qrels_the_lists_judge_themselves():
         ranking("empty", "label", []),
     ]
     assert judgements(lists, None) == {
-        "graded": {"d0": 2, "d1": 0},
+        "graded": {"d0": 2},
         "zero": {"d0": 0},
         "taught": {"d0": 0, "d1": 0.5},
     }
+
+
+def test_a_candidate_without_a_label_is_unjudged_and_never_relevant():
+    lists = [ranking("q", "label", [None, 1, None, 0])]
+    assert measure(first_stage_run(lists), judgements(lists, None), ["Judged@10"]) == {
+        "Judged@10": 0.5
+    }
+    assert ndcg_in_order([ranking("q", "teacher_score", [-1, -2, None])]) == 1
 
 
 def test_the_first_stage_is_the_input_order_whatever_the_scores():
