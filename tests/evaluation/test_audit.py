@@ -135,3 +135,12 @@ def test_it_announces_its_prompts_and_keeps_to_the_budget(plan, schedule):
 def test_an_audit_that_cannot_run_is_refused(plan, keys, message):
     with pytest.raises(InputError, match=message):
         plan(one_relevant([SIZE] * 4), method(), **keys)
+
+
+def test_a_judged_query_without_candidates_is_left_out_and_a_small_sample_is_named():
+    lists, ranker = [*one_relevant([SIZE] * 2), tiny.ranking([], qid="none")], method()
+    test = testset.TestSet(lists, judgements(lists, None) | {"none": {"d0": 1}}, "")
+    planned = plan_audit(test, ranker, SIZE, EvaluationSettings(**asdict(tiny.settings())))
+    rankings = planned.rank(ranker, planned.lists, Recorded(by_position))
+    verdict = analyse(planned, rankings, test.qrels).verdict
+    assert verdict.startswith("No clear position bias in 2 lists,")

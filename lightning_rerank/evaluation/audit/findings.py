@@ -87,7 +87,7 @@ def analyse(plan: Plan, rankings: Sequence[Sequence[Ranked]], qrels: Qrels) -> F
     np.add.at(moves, (positions, ranks), 1)
     singles = [own[plan.shuffles] for own in rankings]
     return Findings(
-        _verdict(effects, agreement, is_invariant=not np.ptp(all_ranks, axis=1).any()),
+        _verdict(effects, agreement, len(qids), is_invariant=not np.ptp(all_ranks, axis=1).any()),
         len(qids),
         size,
         effects,
@@ -110,12 +110,17 @@ def _kendall_tau(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(agreement) / (size * (size - 1))
 
 
-def _verdict(effects: dict[str, PairedTest], agreement: Estimate, *, is_invariant: bool) -> str:
+def _verdict(
+    effects: dict[str, PairedTest], agreement: Estimate, queries: int, *, is_invariant: bool
+) -> str:
     if is_invariant:
         return "No position bias: every input order gave the same ranking."
     stability = f"Kendall's tau between shuffles is {agreement:.2f}."
     clear = [name for name, test in effects.items() if test.significant]
     if not clear:
-        return f"No clear position bias, although input order changes some rankings. {stability}"
+        return (
+            f"No clear position bias in {queries:,} list{'s' * (queries > 1)}, "
+            f"although input order changes some rankings. {stability}"
+        )
     extent = f" in the ranks, with no clear effect on {MEASURE}" * (clear == ["tau_with_input"])
     return f"Position bias{extent}. {EFFECTS[clear[0]]}: {evidence(effects[clear[0]])}. {stability}"

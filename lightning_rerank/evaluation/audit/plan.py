@@ -66,11 +66,12 @@ def plan_audit(
     size = settings.audit_size or max(usual, 2)
     whole = Plan(size, [], {})
     for index in np.random.default_rng(settings.seed).permutation(len(tops)):
-        ranking = tops[index]
+        if len(ranking := tops[index]) < size:
+            continue
         labels = [test.qrels[ranking.qid].get(each.docid, 0.0) for each in ranking.candidates]
         best = int(np.argmax(labels))
         kept = [*range(size - 1), max(best, size - 1)]
-        if len(ranking) >= size and labels[best] > max(min(labels[each] for each in kept), 0):
+        if labels[best] > max(min(labels[each] for each in kept), 0):
             whole.lists.append(ranking.take(kept))
             whole.views[ranking.qid] = _views(ranking.qid, size, kept.index(best), settings)
     if not whole.lists:
