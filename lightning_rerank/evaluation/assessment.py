@@ -78,6 +78,22 @@ class Evaluation:
         return [self.scores.verdict, *([self.audit.verdict] if self.audit else [])]
 
     @property
+    def warnings(self) -> list[str]:
+        warnings = list(self.scores.warnings)
+        if unlisted := self.test.unlisted:
+            warnings.append(
+                f"The qrels judge {unlisted:,} more queries, which have no list and are left out. "
+                "If the first stage found nothing for them, the means are too high."
+            )
+        warnings += [
+            f"{label}: {each.cost.repairs:,} of {each.cost.replies:,} replies needed repair. "
+            "What a reply leaves out is ordered by a hash, which scores at random and has no bias."
+            for label, each in self.outcome.rerankings.items()
+            if each.cost.repairs > each.cost.replies / 2
+        ]
+        return warnings
+
+    @property
     def provenance(self) -> dict[str, Any]:
         """Only what changes the scores: `compare` joins evaluations in which it agrees."""
         settings = self.settings
@@ -93,6 +109,7 @@ class Evaluation:
             "baseline_run": self.settings.baseline,
             "significance": scores.significance,
             "missing": scores.missing,
+            "unlisted": self.test.unlisted,
             "segments": scores.segments,
             "methods": self.methods,
             "audit": audit and msgspec.to_builtins(self.audit) | {"cost": audit.cost},

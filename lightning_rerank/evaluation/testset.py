@@ -17,6 +17,8 @@ class TestSet(NamedTuple):
     against: str
     """What `qrels` are, in words."""
     baseline: Run | None = None
+    unlisted: int = 0
+    """How many other queries the qrels judge."""
 
 
 def read_test_set(settings: EvaluationSettings, run: Run | None = None) -> TestSet:
@@ -40,4 +42,6 @@ def _read_labelled(settings: EvaluationSettings, run: Run | None) -> TestSet:
     against = "the labels inside the lists" if split.qrels is None else "the full qrels"
     if run is None:
         check_run_ids(split.lists)
-    return TestSet(split.lists, judgements(*split), against)
+    qrels = judgements(*split)
+    unlisted = len(split.qrels) - len(qrels) if split.qrels and not data.limit else 0
+    return TestSet(split.lists, qrels, against, unlisted=unlisted)

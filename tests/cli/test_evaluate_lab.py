@@ -222,3 +222,24 @@ def test_without_labels_another_method_still_gets_its_own_folder(command, own_ru
         "bare",
         "bare-pairwise",
     }
+
+
+def test_judged_queries_without_a_list_are_reported(evaluate, tmp_path, capsys):
+    write_run(tmp_path / "run", {"q0": {"d0": 1}, "q1": {"d0": 1}})
+    (tmp_path / "qrels").write_text("".join(f"q{n} 0 d0 1\n" for n in range(5)))
+    files = [f"run={tmp_path / 'run'}", f"data.qrels={tmp_path / 'qrels'}"]
+    files.append(f"data.test={tiny.write_gold_lists(tmp_path / 'test.jsonl', 2)}")
+    folder = evaluate(*files)
+    assert (metrics(folder)["queries"], metrics(folder)["unlisted"]) == (2, 3)
+    for text in (capsys.readouterr().err, (folder / "report.html").read_text()):
+        assert "The qrels judge 3 more queries" in text
+    assert "unlisted" not in metrics(evaluate(*files, "data.limit=1", name="limited"))
+
+
+def test_a_model_that_writes_no_order_is_not_just_called_unbiased(evaluate, base, gold):
+    test = [f"data.test={gold / 'val.jsonl'}", "data.limit=2", "audit=true", "methods=[pairwise]"]
+    folder = evaluate(f"model.name={base}", "scorer=generate", *test)
+    assert metrics(folder)["audit"]["cost"]["repairs"] > 0
+    page = (folder / "report.html").read_text()
+    assert '<p class="warning">reranked: 2 of 2 replies needed repair.' in page
+    assert '<p class="warning">pairwise: ' in page
