@@ -94,7 +94,7 @@ def _print(evaluation: Evaluation, folder: Path, *, is_one_of_several: bool) -> 
         return
     if not is_one_of_several:
         _show(main_tables(evaluation))
-    name = f"{evaluation.name}: " if is_one_of_several else ""
+    name = f"{evaluation.name}, tested alone: " if is_one_of_several else ""
     print(*(name + verdict for verdict in evaluation.verdicts), sep="\n", flush=True)
     log.info(f"Means over {len(test.qrels)} queries, against {test.against}. Saved in {folder}")
     for warning in evaluation.warnings:

@@ -105,12 +105,17 @@ def verdict(tests: Mapping[str, PairedTest], baseline: str = "the first stage") 
     direction = "better" if test.difference.mean > 0 else "worse"
     finding = f"Significantly {direction} than" if test.significant else "No clear difference from"
     sentence = f"{finding} {baseline}: {name} {evidence(test)}."
-    recall = tests.get(WEIGHTED_RECALL)
-    ndcg_rises = any(_rises(each) for key, each in tests.items() if key.startswith("nDCG"))
-    if recall is None or _rises(recall) or not ndcg_rises:
+    if not only_ndcg_rises(tests):
         return sentence
+    recall = tests[WEIGHTED_RECALL]
     outcome = "falls" if recall.significant else "does not"
     return f"{sentence} nDCG rises, but weighted recall {outcome}: {evidence(recall)}."
+
+
+def only_ndcg_rises(tests: Mapping[str, PairedTest]) -> bool:
+    """Whether weighted recall was measured, and lacks a gain that nDCG has."""
+    ndcg_rises = any(_rises(each) for key, each in tests.items() if key.startswith("nDCG"))
+    return ndcg_rises and WEIGHTED_RECALL in tests and not _rises(tests[WEIGHTED_RECALL])
 
 
 def _rises(test: PairedTest) -> bool:

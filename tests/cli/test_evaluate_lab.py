@@ -243,3 +243,20 @@ def test_a_model_that_writes_no_order_is_not_just_called_unbiased(evaluate, base
     page = (folder / "report.html").read_text()
     assert '<p class="warning">reranked: 2 of 2 replies needed repair.' in page
     assert '<p class="warning">pairwise: ' in page
+
+
+def test_the_joint_verdict_names_its_correction_and_heeds_weighted_recall(
+    evaluate, browsing, tmp_path, capsys
+):
+    rows = (
+        {"qid": n, "query": "q", "candidates": [{"docid": "r0", "text": "t"}]} for n in range(20)
+    )
+    text = "\n".join(map(json.dumps, rows))
+    for name in "ab":
+        (tmp_path / f"{name}.jsonl").write_text(text)
+    tests = f"data.test=[{tmp_path}/a.jsonl,{tmp_path}/b.jsonl]"
+    evaluate(*browsing, tests, "metrics=[nDCG@5]", "weighted_recall={depths:[5,50],shares:[.2,.8]}")
+    printed = capsys.readouterr().out
+    assert "a, tested alone: Significantly better" in printed
+    assert "After Holm's correction, nDCG@5 is significantly better on 2 of 2" in printed
+    assert "On 2, nDCG rises but weighted recall does not." in printed

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from lightning_rerank.evaluation.report.table import TEST_COLUMNS, Table, cells_of
 from lightning_rerank.evaluation.scoring import RERANKED, SYSTEMS, Scores
-from lightning_rerank.evaluation.significance import PairedTest, corrected
+from lightning_rerank.evaluation.significance import PairedTest, corrected, only_ndcg_rises
 from lightning_rerank.evaluation.spreadsheet import Cell
 
 
@@ -19,12 +19,16 @@ class Overview:
     @property
     def verdict(self) -> str:
         name = self._measures[0]
-        clear = [test.difference.mean for test in self._tests(name).values() if test.significant]
+        tests = {each: self._tests(each) for each in self._measures}
+        clear = [test.difference.mean for test in tests[name].values() if test.significant]
         better = sum(mean > 0 for mean in clear)
-        return (
-            f"{name} is significantly better on {better} of {len(self._sets)} test sets, "
-            f"and worse on {len(clear) - better}."
+        hollow = sum(
+            only_ndcg_rises({each: tests[each][label] for each in tests}) for label in self._sets
         )
+        return (
+            f"After Holm's correction, {name} is significantly better on {better} of "
+            f"{len(self._sets)} test sets, and worse on {len(clear) - better}."
+        ) + f" On {hollow}, nDCG rises but weighted recall does not." * bool(hollow)
 
     def table(self) -> Table:
         rows = [
