@@ -73,7 +73,9 @@ def with_training(result: Result, folder: Path, training: Setup) -> Result:
 def with_shuffled(result: Result, shuffled: Result) -> Result:
     """Joins two evaluations that differ in the input order alone."""
     ours, theirs = (
-        _without(each.evaluation, "folder", "checkpoint", "seed", "order", "test", "qrels").keys
+        _without(each.evaluation, "folder", "seed", "order", "test", "qrels").keys
+        # Models in one folder share its eval/. The path to one may be spelled in many ways.
+        | {"checkpoint": Path(each.evaluation.keys.get("checkpoint", "")).name}
         for each in (result, shuffled)
     )
     if differing := sorted({key for key, _ in ours.items() ^ theirs.items()}):

@@ -101,3 +101,14 @@ def test_bad_arguments_are_named(run, compare, arguments, message):
     Path("empty").mkdir()
     with pytest.raises(InputError, match=message):
         compare(*arguments)
+
+
+@pytest.mark.parametrize(("other", "is_joined"), [("/in/full/a", True), ("exports/b", False)])
+def test_the_shuffled_score_of_a_neighbouring_model_is_not_joined(
+    evaluation, compare, other, is_joined
+):
+    evaluation("eval/dl19", [0.5] * 4, checkpoint="exports/a")
+    evaluation("eval/dl19-shuffled", [0.25] * 4, checkpoint=other)
+    (row,), warnings = compare("eval")
+    assert row["shuffled"] == "0.25" * is_joined
+    assert ("differs from dl19 in checkpoint" in warnings) != is_joined
