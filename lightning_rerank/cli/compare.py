@@ -19,8 +19,9 @@ from lightning_rerank.comparison.differences import INCIDENTAL_GROUPS, Keys, Set
 from lightning_rerank.comparison.folders import Search
 from lightning_rerank.comparison.formats import as_latex, as_markdown, for_terminal
 from lightning_rerank.comparison.rows import group_into_rows
-from lightning_rerank.comparison.table import Comparison, printable
+from lightning_rerank.comparison.table import Comparison
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.spreadsheet import as_csv
 
 _FORMATS: dict[str, Callable[[Comparison], str]] = {

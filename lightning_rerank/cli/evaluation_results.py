@@ -24,7 +24,7 @@ from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.evaluation.report.overview import Overview
 from lightning_rerank.evaluation.report.page import write_page
 from lightning_rerank.evaluation.report.plots import Plot, plot_files, save_plots
-from lightning_rerank.evaluation.report.table import Table
+from lightning_rerank.evaluation.report.table import Table, printable
 from lightning_rerank.evaluation.report.tables import main_tables, per_query_rows
 from lightning_rerank.evaluation.saved_work import SAVED_WORK
 from lightning_rerank.evaluation.spreadsheet import write_csv
@@ -98,7 +98,7 @@ def _print(evaluation: Evaluation, folder: Path, *, is_one_of_several: bool) -> 
     print(*(name + verdict for verdict in evaluation.verdicts), sep="\n", flush=True)
     log.info(f"Means over {len(test.qrels)} queries, against {test.against}. Saved in {folder}")
     for warning in evaluation.warnings:
-        log.warning(warning)
+        log.warning(printable(warning))
 
 
 def _show(tables: Iterable[Table]) -> None:

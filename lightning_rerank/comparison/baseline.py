@@ -4,12 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from lightning_rerank.comparison.results import ORIGINAL, SHUFFLED
 from lightning_rerank.comparison.rows import Row
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.significance import holm, paired_test
+from lightning_rerank.evaluation.significance import corrected, paired_test
 
 
 def choose_baseline(rows: Sequence[Row], wanted: str | None) -> Row | None:
@@ -29,17 +27,16 @@ def choose_baseline(rows: Sequence[Row], wanted: str | None) -> Row | None:
 
 def add_tests(rows: Sequence[Row], baseline: Row) -> None:
     """All the tests of the table are one family for Holm's correction."""
-    tests = []
-    for row in rows:
+    tests = {}
+    for number, row in enumerate(rows):
         if row is baseline or not row.has_queries_of(baseline):
             continue
         for system in (ORIGINAL, SHUFFLED):
             ours, theirs = row.by_qid(system), baseline.by_qid(system)
             if ours and ours.keys() == theirs.keys():
-                tests.append((row, system, paired_test(ours, theirs)))
-    corrected = holm([test.p_value for _, _, test in tests])
-    for (row, system, test), p_value in zip(tests, corrected, strict=True):
-        row.tests[system] = replace(test, p_value=p_value)
+                tests[number, system] = paired_test(ours, theirs)
+    for (number, system), test in corrected(tests).items():
+        rows[number].tests[system] = test
 
 
 def _has_keys(row: Row, wanted: str) -> bool:

@@ -9,7 +9,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from lightning_rerank.comparison.table import Comparison, printable
+from lightning_rerank.comparison.table import Comparison
+from lightning_rerank.evaluation.report.table import printable
 
 _KEYS_WIDTH = 28  # Past this, columns of keys would squeeze the scores out of a terminal.
 _LATEX = str.maketrans(

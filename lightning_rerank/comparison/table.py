@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from lightning_rerank.comparison.results import FIRST_STAGE, ORIGINAL, SHUFFLED
 from lightning_rerank.comparison.rows import Row
+from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.significance import ALPHA, PairedTest, format_p
 from lightning_rerank.evaluation.spreadsheet import Cell
 
@@ -117,11 +118,6 @@ class Comparison(Struct, frozen=True):
             yield "baseline"
         elif self.has_other_queries(row):
             yield "other queries"
-
-
-def printable(text: str) -> str:
-    """A prompt's line breaks and a folder name's control characters, as escapes."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def _numbers(test: PairedTest | None) -> list[Cell]:

@@ -1,6 +1,7 @@
 """Whether a difference between two systems is more than the luck of the queries."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -10,6 +11,8 @@ from scipy import stats
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.measures import WEIGHTED_RECALL
 from lightning_rerank.evaluation.metrics import PerQuery
+
+Key = TypeVar("Key")
 
 ALPHA = 0.05
 _ROUNDING = 1e-9  # Values closer than this differ only by the order of a sum.
@@ -84,7 +87,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def corrected(tests: Mapping[str, PairedTest]) -> dict[str, PairedTest]:
+def corrected(tests: Mapping[Key, PairedTest]) -> dict[Key, PairedTest]:
     """The same tests, with Holm's p-values."""
     p_values = holm([test.p_value for test in tests.values()])
     return {

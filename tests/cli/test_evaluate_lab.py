@@ -260,3 +260,10 @@ def test_the_joint_verdict_names_its_correction_and_heeds_weighted_recall(
     assert "a, tested alone: Significantly better" in printed
     assert "After Holm's correction, nDCG@5 is significantly better on 2 of 2" in printed
     assert "On 2, nDCG rises but weighted recall does not." in printed
+
+
+def test_a_qid_sends_no_control_code_to_the_terminal(evaluate, tmp_path, capsys):
+    write_run(tmp_path / "run", {"q": {"d": 1}})
+    (tmp_path / "qrels").write_text("q 0 d 1\n\x1b[2J 0 d 1\n")
+    evaluate(f"run={tmp_path / 'run'}", f"data.qrels={tmp_path / 'qrels'}")
+    assert r"count as zero: \x1b[2J" in capsys.readouterr().err

@@ -47,5 +47,5 @@ def cells_of(test: PairedTest | None) -> list[str]:
 
 
 def printable(text: str) -> str:
-    """Names come from the data, and may hold a terminal's control codes."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    """Users' line breaks and control characters, as escapes."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
