@@ -14,9 +14,10 @@ from lightning_rerank.preparation.splitting import Sides
 from lightning_rerank.preparation.summary import is_model_labelled
 
 TEACHER_SCORES = "teacher-scores.sqlite"
-QRELS = "qrels.tsv"
+# Training takes one file for all sides. Evaluation asks after judged queries that have no list.
+_QRELS = {"qrels.tsv": ("train", "val", "test"), "test-qrels.tsv": ("test",)}
 _SUMMARY = "summary.json"
-_RESULTS = (_SUMMARY, "train.jsonl", "val.jsonl", "test.jsonl", QRELS)
+_RESULTS = (_SUMMARY, "train.jsonl", "val.jsonl", "test.jsonl", *_QRELS)
 
 
 @contextmanager
@@ -45,8 +46,10 @@ def write(
 ) -> None:
     """`teachers` names the model that labelled a side. No earlier result is left among the new."""
     files = {f"{name}.jsonl": _lines(lists, teachers.get(name)) for name, lists in sides.items()}
-    if qrels:
-        files[QRELS] = _qrels_lines(qrels)
+    for name, covered in _QRELS.items():
+        qids = (ranking.qid for side in covered for ranking in sides.get(side, ()))
+        if judged := {qid: qrels[qid] for qid in qids if qid in qrels}:
+            files[name] = _qrels_lines(judged)
     files[_SUMMARY] = iter([msgspec.json.format(msgspec.json.encode(summary))])
     for name, lines in files.items():
         with (folder / f".{name}.partial").open("wb") as file:

@@ -69,9 +69,7 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         "changes": dict(+changes),
         "options": msgspec.to_builtins(options),
     }
-    qids = [ranking.qid for lists in sides.values() for ranking in lists]
-    qrels = {qid: source.qrels[qid] for qid in qids if qid in source.qrels}
-    files.write(folder, sides, qrels, teachers, summary)
+    files.write(folder, sides, source.qrels, teachers, summary)
     return summary
 
 

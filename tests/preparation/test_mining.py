@@ -42,6 +42,7 @@ def test_held_out_lists_are_the_first_stages(prepare, otters, side, qid):
     expected = [("hard", None), ("answer", 1), ("copy", None), ("easy", None)]
     assert labels(result[side][qid]) == expected
     assert read_qrels(result.folder / "qrels.tsv")[qid] == {"answer": 1, "missed": 1}
+    assert read_qrels(result.folder / "test-qrels.tsv") == {"x": {"answer": 1, "missed": 1}}
 
 
 @pytest.mark.parametrize(
