@@ -1,0 +1,23 @@
+# @package _global_
+# python train.py experiment=scifact
+# Finds the abstracts behind scientific claims, on one core. docs/prepare.md mines its lists.
+defaults:
+  - override /scorer: set
+  - override /loss: listnet
+  - override /augmentation: none # the set scorer has no positions
+
+name: scifact
+depth: 5
+validate_every: 260 # once, after the last step
+data:
+  train: outputs/scifact-lists/train.jsonl
+  val: outputs/scifact-lists/val.jsonl
+  qrels: outputs/scifact-lists/qrels.tsv
+  list_size: 4
+  max_passage_tokens: 128 # enough to learn from; evaluate with 384, as abstracts are long
+scorer:
+  prompt: # after the abstract, each word of the claim can look for itself there
+    header: "Abstract:"
+    footer: "\nConclusion: {query}\nIs this conclusion about the abstract? Answer:"
+trainer:
+  max_steps: 260
