@@ -57,12 +57,15 @@ class BaseModel:
         return getattr(self.config.get_text_config(), "max_position_embeddings", None)
 
     def load_weights(
-        self, hardware: Hardware, quantization: Quantization | None = None
+        self,
+        hardware: Hardware,
+        quantization: Quantization | None = None,
+        kind: Any = AutoModelForCausalLM,
     ) -> PreTrainedModel:
         """Quantized weights are put on the device. Others stay on the CPU."""
         options = loading_options(quantization, hardware) if quantization else {}
         with _loading(self.name):
-            loaded: Any = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = kind.from_pretrained(
                 self.name,
                 revision=self.revision,
                 config=deepcopy(self.config),
@@ -75,7 +78,8 @@ class BaseModel:
             )
         model, report = loaded
         if missing := sorted(report["missing_keys"]):
-            raise InputError(f"{self.name} is not a whole causal LM: it lacks {missing[0]}")
+            whole = "a whole causal LM" if kind is AutoModelForCausalLM else "whole"
+            raise InputError(f"{self.name} is not {whole}: it lacks {missing[0]}")
         keep_trainable(model)
         return model
 

@@ -19,21 +19,12 @@ _GPU_TOKENS_PER_PASS = 32768
 
 class CrossEncoder:
     def __init__(self, base: BaseModel, hardware: Hardware) -> None:
-        if base.config.num_labels > 2:
+        if (base.config.num_labels or 1) > 2:
             raise InputError(
                 f"--teacher {base.name} has {base.config.num_labels} classes; "
                 "a teacher gives one score, or two for irrelevant and relevant"
             )
-        loaded: Any = AutoModelForSequenceClassification.from_pretrained(
-            base.name,
-            revision=base.revision,
-            dtype=hardware.dtype,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-        model, report = loaded
-        if missing := sorted(report["missing_keys"]):
-            raise InputError(f"--teacher {base.name} is not whole: it lacks {missing[0]}")
+        model: Any = base.load_weights(hardware, kind=AutoModelForSequenceClassification)
         # Logits in half precision would tie.
         head = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
         head.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.data.store.shelf import query_key
 from lightning_rerank.preparation.bm25 import Bm25
-from lightning_rerank.preparation.matching import is_answer, normalised, repeats, word_pairs
+from lightning_rerank.preparation.matching import is_answer, repeats, word_pairs
 from lightning_rerank.preparation.options import Mining
 
 
@@ -31,13 +32,14 @@ class Miner:
 
     def for_training(self, lists: Sequence[RankingList]) -> Iterator[RankingList]:
         """Every answer and the hardest negatives, in BM25's order. Answers it missed come last."""
-        answers = defaultdict(list)  # One question may have been judged under several qids.
+        # One question may have been judged under several qids.
+        answers: dict[int, list[Candidate]] = defaultdict(list)
         for judged in lists:
-            answers[normalised(judged.query)] += filter(is_answer, judged.candidates)
+            answers[query_key(judged.query)] += filter(is_answer, judged.candidates)
         for judged in lists:
             found = self.first_stage(judged).candidates
             allowed = found[self.options.skip :]
-            negatives = self._negatives(allowed, answers[normalised(judged.query)])
+            negatives = self._negatives(allowed, answers[query_key(judged.query)])
             kept = [each for each in found if is_answer(each) or each.docid in negatives]
             docids = {each.docid for each in kept}
             missed = [c for c in judged.candidates if is_answer(c) and c.docid not in docids]

@@ -8,6 +8,7 @@ from itertools import combinations
 from scipy.cluster.hierarchy import DisjointSet
 
 from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.store.shelf import query_key
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.matching import is_answer, normalised
 
@@ -50,8 +51,8 @@ def split(
 def without_queries_of(
     lists: Iterable[RankingList], others: Iterable[RankingList]
 ) -> list[RankingList]:
-    taken = {normalised(ranking.query) for ranking in others}
-    return [ranking for ranking in lists if normalised(ranking.query) not in taken]
+    taken = {query_key(ranking.query) for ranking in others}
+    return [ranking for ranking in lists if query_key(ranking.query) not in taken]
 
 
 def shared_answers(sides: Sides) -> dict[str, dict[str, int]]:
@@ -67,9 +68,9 @@ def shared_answers(sides: Sides) -> dict[str, dict[str, int]]:
 
 def _groups(lists: Sequence[RankingList], ties: Ties, seed: int) -> list[list[int]]:
     """Indices, in a random order of groups that does not depend on the order of the lists."""
-    queries = [normalised(ranking.query) for ranking in lists]
+    queries = [query_key(ranking.query) for ranking in lists]
     joined = DisjointSet(queries)
-    first_with: dict[Hashable, str] = {}
+    first_with: dict[Hashable, int] = {}
     for query, ranking in zip(queries, lists, strict=True):
         for value in ties(ranking):
             joined.merge(query, first_with.setdefault(value, query))
@@ -78,7 +79,8 @@ def _groups(lists: Sequence[RankingList], ties: Ties, seed: int) -> list[list[in
         groups[joined[query]].append(index)
 
     def lot(group: list[int]) -> bytes:
-        return blake2b(f"{seed} {min(queries[index] for index in group)}".encode()).digest()
+        first = min(normalised(lists[index].query) for index in group)
+        return blake2b(f"{seed} {first}".encode()).digest()
 
     return sorted(groups.values(), key=lot)
 

@@ -46,8 +46,8 @@ def _find(name: str, file: str) -> Path | None:
 
 def _version(folder: Path, hardware: Hardware) -> str:
     """A model that was trained again in the same folder is another teacher."""
-    weights = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
-    written = [file.stat().st_mtime_ns for file in weights]
+    files = (file for name in ("*.safetensors", "*.bin", SPEC_FILE) for file in folder.glob(name))
+    written = [file.stat().st_mtime_ns for file in sorted(files)]
     return f"{folder.resolve()} {written} {hardware.precision}"
 
 

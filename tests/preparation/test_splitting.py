@@ -3,7 +3,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.preparation.splitting import answers_of, split
+from lightning_rerank.preparation.splitting import answers_of, split, without_queries_of
 from tests import tiny
 
 
@@ -87,3 +87,9 @@ def test_impossible_splits(prepare, jsonl, flags, message):
     file = jsonl("in.jsonl", [*records(), {"query": "bare", "candidates": []}])
     with pytest.raises(InputError, match=message):
         prepare(file, *flags)
+
+
+def test_queries_that_differ_in_a_symbol_are_different_queries():
+    lists = [tiny.ranking(["a"], [1], query=query) for query in ("sort in C#", "Sort in  c++?")]
+    kept = without_queries_of(lists, [tiny.ranking(["a"], [1], query="sort in C++")])
+    assert kept == lists[:1]
