@@ -17,7 +17,7 @@ quickstart: install
 	$(BIN)/python evaluate.py experiment=quickstart checkpoint=outputs/quickstart/model
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
 lint: install
 	$(BIN)/ruff check .

@@ -12,10 +12,13 @@ class _Stderr(logging.Handler):
         print(self.format(record), file=sys.stderr)
 
 
-def set_up_process(level: int = logging.INFO) -> None:
+def set_up_process(rank: int | None = None) -> None:
+    """Only the first rank speaks. Until ranks meet, a launcher's variables say which that is."""
+    if rank is None:
+        rank = int(os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or 0)
     log = logging.getLogger("lightning_rerank")
     log.handlers, log.propagate = [_Stderr()], False
-    log.setLevel(level)
+    log.setLevel(logging.ERROR if rank else logging.INFO)
     # Downloading a model is all that the hub is asked to do.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")

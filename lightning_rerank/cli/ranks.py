@@ -28,7 +28,7 @@ def on_every_rank(work: Callable[["World"], None], settings: TrainerSettings) ->
 def _as_rank(work: Callable[["World"], None], job: int | None, world: "World") -> None:
     from transformers.utils.logging import disable_progress_bar
 
-    set_up_process(logging.INFO if world.is_first else logging.ERROR)
+    set_up_process(world.rank)
     _quieten_lightning()
     if not world.is_first:
         disable_progress_bar()

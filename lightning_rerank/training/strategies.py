@@ -19,7 +19,7 @@ def choose_strategy(module: RerankerModule) -> Strategy | str:
     # A model with experts or a vision tower, or a user's loss, may leave weights out of a pass.
     is_dense = module.backbone.model.config.model_type in PACKABLE
     may_skip = not is_dense or bool(list(module.objective.parameters()))
-    return DDPStrategy(broadcast_buffers=False, find_unused_parameters=may_skip)
+    return DDPStrategy(find_unused_parameters=may_skip)
 
 
 class ShardedStrategy(DDPStrategy):

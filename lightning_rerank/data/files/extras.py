@@ -11,4 +11,4 @@ def import_extra(name: str, source: str) -> Any:
         return import_module(name)
     except ModuleNotFoundError:
         extra = name.replace("_", "-")
-        raise InputError(f"{source} needs: pip install 'lightning-rerank[{extra}]'") from None
+        raise InputError(f"{source} needs the {extra} extra: pip install '.[{extra}]'") from None
