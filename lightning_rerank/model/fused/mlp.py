@@ -18,14 +18,14 @@ _GATED_MLPS = {
     f"{name}MLP" for name in ("Granite", "Llama", "Mistral", "Olmo2", "Qwen2", "Qwen3", "SmolLM3")
 }
 _FEW_ROWS = 1024
-_MARGIN = 0.15  # A pass this much shorter than the longest keeps both in every layer.
+_MARGIN = 0.15  # A pass this much shorter than the longest recomputes in no layer.
 
 
 def fuse_mlps(model: Any) -> None:
     mlps = [module for module in model.modules() if type(module).__name__ in _GATED_MLPS]
     if mlps and model.config.hidden_act == "silu":
         for number, mlp in enumerate(mlps, 1):
-            mlp.forward = partial(_forward, mlp, _Thrift(number / len(mlps)))
+            mlp.forward = partial(_forward, mlp, _Thrift(2 * number / len(mlps) - 1))
 
 
 @dataclass
@@ -36,6 +36,7 @@ class _Thrift:
     """
 
     depth: float
+    """From −1 to 1. The first half of the layers never recomputes."""
     longest: int = 0
 
     def recomputes(self, x: Tensor) -> bool:
