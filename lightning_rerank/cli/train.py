@@ -51,7 +51,11 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     train, val = read_training_splits(settings.data, settings.seed, test.lists if test else ())
     group = folder.parent.absolute().name if job else None
     run = _Run(settings, loss, resolved(config), folder, group, train, val, test)
-    on_every_rank(run, settings.trainer)
+    try:
+        on_every_rank(run, settings.trainer)
+    except Interrupted:  # Said here, as any rank may be the first to go.
+        log.info(f"To go on, run the command again{run.changes_to_resume()}.")
+        raise
 
 
 @dataclass
@@ -122,14 +126,10 @@ class _Run:
             loggers.extend(self._open.enter_context(opened))
 
         world.on_first(begin)
-        try:
-            metrics = training.fit(module, checkpoint, folder, loggers)
-        except Interrupted:
-            log.info(f"To go on, run the command again{self._for_resuming()}.")
-            raise
+        metrics = training.fit(module, checkpoint, folder, loggers)
         world.on_first(lambda: self._finish(metrics))
 
-    def _for_resuming(self) -> str:
+    def changes_to_resume(self) -> str:
         place = [] if self.group or self.settings.output_dir else [f"with output_dir={self.folder}"]
         changes = place + ["without overwrite=true"] * self.settings.overwrite
         return " " + " and ".join(changes) if changes else ""

@@ -79,6 +79,6 @@ def _heat_map(omega: torch.Tensor) -> "Figure":
 
     figure, edge = Figure(layout="constrained"), len(omega) + 0.5
     axes = figure.subplots(subplot_kw={"xlabel": "output rank", "ylabel": "input position"})
-    image = axes.imshow(omega, "RdBu_r", LogNorm(0.25, 4), extent=(0.5, edge, edge, 0.5))
+    image = axes.imshow(omega.numpy(), "RdBu_r", LogNorm(0.25, 4), extent=(0.5, edge, edge, 0.5))
     figure.colorbar(image, label="times as often as with no bias")
     return figure
