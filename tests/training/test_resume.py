@@ -62,7 +62,7 @@ def assert_identical(folder, reference):
 
 @pytest.mark.parametrize("ranks", [[], DDP], ids=["alone", "ddp"])
 def test_five_kills_at_random_moments_change_nothing(train, arguments, gold, tmp_path, ranks):
-    overrides = [*NOISY, *ranks, f"data.train={gold / 'uneven.jsonl'}", "trainer.max_steps=150"]
+    overrides = [*NOISY, *ranks, f"data.train={gold / 'uneven.jsonl'}", "trainer.max_steps=250"]
     overrides += ["checkpoint_every=3", "validate_every=10"]
     folder, rng = tmp_path / "killed", random.Random(0)
     validated = "validation nDCG@10"
@@ -72,7 +72,7 @@ def test_five_kills_at_random_moments_change_nothing(train, arguments, gold, tmp
         time.sleep(rng.uniform(0, 0.4))
         os.killpg(process.pid, signal.SIGKILL)
         finish(process, -signal.SIGKILL)
-    assert 10 <= checkpoint(folder)["global_step"] < 150
+    assert 10 <= checkpoint(folder)["global_step"] < 250
     assert_identical(train(folder, *overrides), train(tmp_path / "whole", *overrides))
 
 
