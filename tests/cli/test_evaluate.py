@@ -10,15 +10,6 @@ from tests import tiny
 DL19 = Path(__file__).parents[3] / "shared" / "data" / "trec-dl19"
 
 
-@pytest.fixture
-def evaluate(command, tmp_path):
-    def run(*overrides, name="out"):
-        command("evaluate", f"output_dir={tmp_path / name}", *overrides)
-        return tmp_path / name
-
-    return run
-
-
 def metrics(folder):
     return json.loads((folder / "metrics.json").read_text())
 

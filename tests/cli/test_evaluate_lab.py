@@ -17,15 +17,6 @@ from tests.runs import metrics
 
 
 @pytest.fixture
-def evaluate(command, tmp_path):
-    def run(*overrides, name="out"):
-        command("evaluate", f"output_dir={tmp_path / name}", *overrides)
-        return tmp_path / name
-
-    return run
-
-
-@pytest.fixture
 def own_run(trained, tmp_path):
     """A training run whose default folders a test may fill."""
     return shutil.copytree(trained, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
