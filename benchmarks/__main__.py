@@ -26,6 +26,8 @@ _SPAWN = multiprocessing.get_context("spawn")
 
 
 def rivals_of(case: Case, device: str) -> Entries:
+    if case.task == "attend":
+        return {"three eager passes": ("stock.attend", {})}
     rivals: Entries = {"best stock": (f"stock.{case.task}", {})}
     if case.task == "train" and case.lists_per_round > 1:
         rivals["stock, padded"] = ("stock.train", {"padded": True})
@@ -39,6 +41,8 @@ def rivals_of(case: Case, device: str) -> Entries:
 
 
 def ours_of(case: Case) -> Entries:
+    if case.task == "attend":
+        return {"attention, Reranker.rank": ("ours.attend", {})}
     interfaces = {"train.py": "train"} if case.task == "train" else {"Reranker.rank": "rank"}
     if case.task == "rank" and case.all_rivals:
         interfaces["evaluate.py"] = "evaluate"
@@ -87,7 +91,14 @@ def table(laps: dict[str, list[Lap]], start_up: dict[str, float], rivals: list[s
     def spread(values: list[float]) -> str:
         return f"{median(values):#.3g} ({min(values):#.3g}–{max(values):#.3g})"
 
-    header = ["", "seconds", "peak MB", "start-up s", *(f"× {rival}" for rival in rivals)]
+    header = [
+        "",
+        "seconds",
+        "peak MB",
+        "extra MB",
+        "start-up s",
+        *(f"× {rival}" for rival in rivals),
+    ]
     rows = [header, ["---"] * len(header)]
     for name, own in laps.items():
         ratios = [
@@ -102,6 +113,7 @@ def table(laps: dict[str, list[Lap]], start_up: dict[str, float], rivals: list[s
                 name,
                 seconds,
                 f"{peak / 1e6:.0f}",
+                f"{(peak - own[0].idle_bytes) / 1e6:.0f}",
                 f"{start_up[name]:.0f}",
                 *("" if name in rivals else r for r in ratios),
             ]

@@ -16,7 +16,7 @@ from lightning_rerank.settings.run import RunSettings
 
 @dataclass(frozen=True)
 class Case:
-    task: Literal["train", "rank"]
+    task: Literal["train", "rank", "attend"]
     collection: Literal["trec-dl21", "selqa", "scifact"]
     candidates: int
     lists_per_round: int = 1
@@ -39,7 +39,13 @@ CASES = {
     "train-360m": Case("train", "trec-dl21", 12, model=_LARGER),
     "rank-360m": Case("rank", "trec-dl21", 20, model=_LARGER),
     "rank-five": Case("rank", "trec-dl21", 5, rounds=9),
+    "attention": Case("attend", "trec-dl21", 20, rounds=7),
 }
+
+
+def compose_settings(overrides: list[str]) -> RunSettings:
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return read_config(compose("train", overrides), RunSettings)[0]
 
 
 @dataclass(frozen=True)
@@ -72,8 +78,7 @@ class Job:
         ]
 
     def settings(self, scorer: str = "first") -> RunSettings:
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            return read_config(compose("train", self.overrides(scorer)), RunSettings)[0]
+        return compose_settings(self.overrides(scorer))
 
     def rounds(self) -> list[list[RankingList]]:
         """Each round's lists. In training, they are the very views that `train.py` draws."""

@@ -8,12 +8,16 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+import psutil
+
 from benchmarks.cases import Job
 
 
 class Lap(NamedTuple):
     seconds: float
     peak_bytes: int
+    idle_bytes: int
+    """What the process held before its first lap."""
 
 
 class Clock:
@@ -22,9 +26,11 @@ class Clock:
         self._on_gpu = job.device == "cuda"
         self._started: float | None = None
         self._released_bytes = 0
+        self._idle_bytes = 0
 
     def start(self) -> None:
         """Waits for this process's turn."""
+        self._idle_bytes = self._idle_bytes or self._held_bytes()
         self._referee.send("ready")
         self._referee.recv()
         if self._on_gpu:
@@ -45,7 +51,12 @@ class Clock:
             peak, reserved = torch.cuda.max_memory_allocated(), torch.cuda.memory_reserved()
             torch.cuda.empty_cache()  # The other contestants share the card.
             self._released_bytes = reserved - torch.cuda.memory_reserved()
-        self._referee.send(Lap(seconds, peak))
+        self._referee.send(Lap(seconds, peak, self._idle_bytes))
+
+    def _held_bytes(self) -> int:
+        import torch
+
+        return torch.cuda.memory_allocated() if self._on_gpu else psutil.Process().memory_info().rss
 
     def _reserve_again(self) -> None:
         """A real run keeps its memory between steps, so allocating it is not timed."""

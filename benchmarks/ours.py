@@ -58,6 +58,22 @@ def rank(job: Job, clock: Clock, scorer: str) -> None:
 
     precision: Any = job.precision
     reranker = Reranker.from_pretrained(job.folder / scorer, device=job.device, precision=precision)
+    _rank_each(reranker, job, clock)
+
+
+def attend(job: Job, clock: Clock) -> None:
+    """With every head, and all three passes."""
+    from lightning_rerank import Reranker
+
+    options: Any = {"device": job.device, "precision": job.precision, "schedule": "single"}
+    limit = job.case.passage_tokens
+    reranker = Reranker.from_pretrained(
+        job.model, scorer="attention", max_passage_tokens=limit, **options
+    )
+    _rank_each(reranker, job, clock)
+
+
+def _rank_each(reranker: Any, job: Job, clock: Clock) -> None:
     for lists in job.rounds():
         clock.start()
         for ranking in lists:

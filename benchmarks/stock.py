@@ -9,11 +9,13 @@ from peft.helpers import disable_input_dtype_casting
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
+from benchmarks import plain_attention
 from benchmarks.cases import Job
 from benchmarks.clock import Clock
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.losses import FirstLoss
 from lightning_rerank.model.hardware import Hardware
+from lightning_rerank.model.loading import BaseModel, load_tokenizer
 from lightning_rerank.model.lora import add_lora
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.blueprint import Blueprint
@@ -84,6 +86,19 @@ def rank(job: Job, clock: Clock) -> None:
     for lists in job.rounds():
         clock.start()
         method.rerank(lists, score)
+        clock.stop()
+
+
+def attend(job: Job, clock: Clock) -> None:
+    hardware = Hardware.choose(job.device, job.precision)
+    model: Any = BaseModel.find(job.model).load_weights(hardware)
+    model.to(hardware.device).set_attn_implementation("eager")
+    tokenizer, limit = load_tokenizer(job.model), job.case.passage_tokens
+    for lists in job.rounds():
+        clock.start()
+        for ranking in lists:
+            passages = [candidate.passage for candidate in ranking.candidates]
+            plain_attention.scores(model, tokenizer, passages, ranking.query, 0.5, limit=limit)
         clock.stop()
 
 

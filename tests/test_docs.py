@@ -42,6 +42,7 @@ def test_documented_commands_compose(name, arguments):
 @pytest.mark.parametrize(
     "example", re.findall(r"```python\n(from lightning_rerank import .*?)```", TEXT, re.S)
 )
-def test_reranker_examples_run(example, trained, capsys):
+def test_reranker_examples_run(example, trained, base, capsys):
+    example = example.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(base))
     exec(example.replace("outputs/quickstart", str(trained)), {})
     assert "def " in capsys.readouterr().out

@@ -33,5 +33,6 @@ def adopt_checkpoint(config: DictConfig) -> None:
         raise InputError(f"{folder} has its own base model: drop model=")
     for prefix, part in (("scorer", "scorer and prompt"), ("model.lora", "adapter")):
         for key in sorted(key for key in typed if key.startswith(prefix)):
-            if OmegaConf.select(given, key) != OmegaConf.select(config, key):
+            compared = "scorer.name" if key == "scorer" else key
+            if OmegaConf.select(given, compared) != OmegaConf.select(config, compared):
                 raise InputError(f"{folder} has its own {part}: drop {key}=")

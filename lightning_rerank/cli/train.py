@@ -18,12 +18,13 @@ from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.run_folder import CHECKPOINT, Stage, find_stage, locked, start_afresh
 from lightning_rerank.cli.sweep import SweepJob
-from lightning_rerank.data.splits import Split, read_training_splits
+from lightning_rerank.data.splits import Split, read_training_splits, read_tuning_split
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.errors import Interrupted
 from lightning_rerank.evaluation.summary import as_table
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.scorer import AttentionSettings
 
 if TYPE_CHECKING:
     from lightning_rerank.distributed.world import World
@@ -48,7 +49,7 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
         log.info(f"Skipping {folder}, which is finished.")
         return
     test = evaluate.read_test_set(testing) if testing else None
-    train, val = read_training_splits(settings.data, settings.seed, test.lists if test else ())
+    train, val = _read_splits(settings, test)
     group = folder.parent.absolute().name if job else None
     run = _Run(settings, loss, resolved(config), folder, group, train, val, test)
     try:
@@ -56,6 +57,15 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     except Interrupted:  # Said here, as any rank may be the first to go.
         log.info(f"To go on, run the command again{run.changes_to_resume()}.")
         raise
+
+
+def _read_splits(
+    settings: RunSettings, test: evaluate.TestSet | None
+) -> tuple[TrainingLists | None, Split]:
+    reading = settings.data, settings.seed, test.lists if test else ()
+    if isinstance(settings.scorer, AttentionSettings):
+        return None, read_tuning_split(*reading)
+    return read_training_splits(*reading)
 
 
 @dataclass
@@ -67,7 +77,8 @@ class _Run:
     config: ConfigFile
     folder: Path
     group: str | None
-    train: TrainingLists
+    train: TrainingLists | None
+    """None for the attention scorer, which is only tuned."""
     val: Split
     test: evaluate.TestSet | None
 
@@ -78,8 +89,10 @@ class _Run:
             self.folder, stage = world.on_first(self._claim)
             if stage is Stage.TRAINED:
                 world.on_first(lambda: self._connect(resume=True))
+            elif self.train is None:
+                self._tune(world)
             else:
-                self._train(world, resume=stage is Stage.INTERRUPTED)
+                self._train(self.train, world, resume=stage is Stage.INTERRUPTED)
             if self.test and (testing := _test_settings(self.settings, self.folder)):
                 gc.collect()  # Frees the model that was trained.
                 folder = evaluate.default_folder(testing)
@@ -99,7 +112,7 @@ class _Run:
             run = wandb_run(*options, group=self.group, resume=resume)
             self._wandb = self._open.enter_context(run)
 
-    def _train(self, world: "World", *, resume: bool) -> None:
+    def _train(self, train: TrainingLists, world: "World", *, resume: bool) -> None:
         from lightning_rerank.cli.loggers import open_loggers
         from lightning_rerank.cli.objective import build_objective
         from lightning_rerank.training.fit import Training
@@ -109,7 +122,7 @@ class _Run:
         def check() -> Training:
             objective, settings = build_objective(self.loss, self.settings)
             resume_from = checkpoint if resume else None
-            training = Training(settings, self.train, self.val, objective, world, resume_from)
+            training = Training(settings, train, self.val, objective, world, resume_from)
             training.method.check(self.test.lists if self.test else [], settings.depth)
             return training
 
@@ -127,19 +140,42 @@ class _Run:
 
         world.on_first(begin)
         metrics = training.fit(module, checkpoint, folder, loggers)
-        world.on_first(lambda: self._finish(metrics))
+        lead = f"The best model, from step {metrics['best_step']}, is"
+        world.on_first(lambda: self._finish(metrics, lead))
+
+    def _tune(self, world: "World") -> None:
+        from lightning_rerank.training.attention.tuning import Tuning
+
+        def check() -> Tuning:
+            tuning = Tuning(self.settings, self.val, world)
+            tuning.method.check(self.test.lists if self.test else [], self.settings.depth)
+            return tuning
+
+        tuning = world.together(check)
+        metrics = tuning.fit(self.folder)
+
+        def save() -> None:
+            start_afresh(self.folder)
+            self.config.write(self.folder)
+            tuning.save(self.folder)
+            self._connect(resume=False)
+            if self._wandb:
+                self._wandb.summary.update(metrics)
+            self._finish(metrics, "The chosen settings are in")
+
+        world.on_first(save)
 
     def changes_to_resume(self) -> str:
         place = [] if self.group or self.settings.output_dir else [f"with output_dir={self.folder}"]
         changes = place + ["without overwrite=true"] * self.settings.overwrite
         return " " + " and ".join(changes) if changes else ""
 
-    def _finish(self, metrics: dict[str, Any]) -> None:
+    def _finish(self, metrics: dict[str, Any], lead: str) -> None:
         model = self.folder / "model"
         if self._wandb and self.settings.logger.upload_model:
             self._wandb.log_artifact(str(model), f"model-{self._wandb.id}", "model")
         output.write_metrics(self.folder, metrics)
-        log.info(f"The best model, from step {metrics['best_step']}, is {model}. Validation:")
+        log.info(f"{lead} {model}. Validation:")
         rich.print(as_table(metrics))
 
 

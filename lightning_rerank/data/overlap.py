@@ -1,7 +1,7 @@
 """Keeping validation and test queries out of training. Files reuse ids, so texts are compared."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -47,3 +47,29 @@ def without_overlap(
             raise InputError(f"All the usable queries of {name} were held out: set data.val")
         remaining.append(mask)
     return remaining
+
+
+def without_test_queries(
+    lists: Sequence[RankingList], test: Sequence[RankingList], policy: Overlap
+) -> list[RankingList]:
+    """What settings may be tuned on. No policy lets that be the test set."""
+    keys = {query_key(ranking.query) for ranking in test}
+    kept = [ranking for ranking in lists if query_key(ranking.query) not in keys]
+    if shared := len(lists) - len(kept):
+        found = f"{shared} of the {len(lists)} validation lists have a test query"
+        if not kept or policy == "refuse":
+            raise InputError(f"{found}. Tuning on the test set is refused: set another data.val.")
+        log.warning(f"{found}. Leaving them out of tuning.")
+    return kept
+
+
+def check_not_tuned_on(
+    tuned_on: Collection[int], name: str, test: Sequence[RankingList], policy: Overlap
+) -> None:
+    """For a test set that comes after the tuning, which can no longer give way."""
+    keys = set(tuned_on)
+    if keys and (shared := sum(query_key(ranking.query) in keys for ranking in test)):
+        found = f"The model was tuned on {shared} of the {len(test)} queries of {name}"
+        if policy != "allow":
+            raise InputError(f"{found}. To score them anyway, not as a test: data.overlap=allow")
+        log.warning(f"{found}, which flatters its scores.")

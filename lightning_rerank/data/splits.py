@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from lightning_rerank.data.labelling import Labelled, has_signal, read_labelled
 from lightning_rerank.data.lists import Qrels, RankingList
-from lightning_rerank.data.overlap import without_overlap
+from lightning_rerank.data.overlap import without_overlap, without_test_queries
 from lightning_rerank.data.readers.candidates import is_in_label_order
 from lightning_rerank.data.readers.options import ReadOptions
 from lightning_rerank.data.stdlib import code_search
@@ -77,6 +77,13 @@ def read_training_splits(
     for use, lists in (("validation", val.lists), ("test", test)):
         kept = without_overlap(names, shelves, kept, use, lists, data.overlap)
     return TrainingLists(shelves, kept, data.weights), val
+
+
+def read_tuning_split(data: DataSettings, seed: int, test: Sequence[RankingList] = ()) -> Split:
+    """The validation split of a run that trains on nothing, without the test queries."""
+    holds_out = data.train and not data.val
+    lists, qrels = read_training_splits(data, seed)[1] if holds_out else _read_validation(data)
+    return Split(without_test_queries(lists, test, data.overlap), qrels)
 
 
 def _training_shelves(data: DataSettings) -> list[Shelf]:

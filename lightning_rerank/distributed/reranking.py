@@ -13,7 +13,7 @@ from lightning_rerank.distributed.queries import group_queries, map_groups
 from lightning_rerank.distributed.world import World
 from lightning_rerank.ranking.driver import ScoreLists, as_run
 from lightning_rerank.ranking.method import Method
-from lightning_rerank.scorers.scorer import Scorer, score_lists
+from lightning_rerank.scorers.scorer import Observe, Scorer, score_lists
 
 
 def rerank_together(
@@ -33,11 +33,13 @@ def rerank_together(
 
 @contextmanager
 def scoring_with_progress(
-    scorer: Scorer, description: str, prompts: int, world: World
+    scorer: Scorer, description: str, prompts: int, world: World, observe: Observe | None = None
 ) -> Iterator[ScoreLists]:
     """On a terminal it shows a bar, in which the first rank's progress stands for that of all."""
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     is_seen = world.is_first and get_console().is_terminal
     with Progress(*columns, transient=True, disable=not is_seen) as progress:
         advance = partial(progress.advance, progress.add_task(escape(description), total=prompts))
-        yield partial(score_lists, scorer, advance=lambda done: advance(done * world.size))
+        yield partial(
+            score_lists, scorer, advance=lambda done: advance(done * world.size), observe=observe
+        )

@@ -54,16 +54,14 @@ class Evaluation:
                 if label != RERANKED
             }
         )
-
-        def quality(run: Run) -> float:
-            return means(self._measure(run))[name]
-
         return {
             label: MethodScores(
                 means(values[label]),
                 each.cost,
                 tests.get(label),
-                consistency_curve(each.lists, each.singles, quality) if each.singles else None,
+                consistency_curve(each.lists, each.singles, self._quality)
+                if each.singles
+                else None,
             )
             for label, each in rerankings.items()
         }
@@ -72,6 +70,12 @@ class Evaluation:
     def audit(self) -> Findings | None:
         done = self.outcome.audit
         return analyse(done.plan, done.rankings, self.test.qrels) if done else None
+
+    @cached_property
+    def calibrations(self) -> Means:
+        """For the attention scorer, the first measure under each calibration."""
+        runs = self.outcome.attention.calibrations if self.outcome.attention else {}
+        return {name: self._quality(run) for name, run in runs.items()}
 
     @property
     def verdicts(self) -> list[str]:
@@ -112,6 +116,7 @@ class Evaluation:
             "unlisted": self.test.unlisted,
             "segments": scores.segments,
             "methods": self.methods,
+            "calibrations": self.calibrations,
             "audit": audit and msgspec.to_builtins(self.audit) | {"cost": audit.cost},
         }
         return msgspec.to_builtins(
@@ -121,6 +126,9 @@ class Evaluation:
             | {key: value for key, value in where_they_apply.items() if value}
             | {"settings": self.provenance}
         )
+
+    def _quality(self, run: Run) -> float:
+        return means(self._measure(run))[self.scores.measure]
 
     def _measure(self, run: Run) -> PerQuery:
         settings = self.settings

@@ -18,7 +18,7 @@ from lightning_rerank.evaluation.cost import Cost
 from lightning_rerank.evaluation.saved_work import Piece, SavedWork
 from lightning_rerank.ranking.driver import ScoreLists
 from lightning_rerank.ranking.ranked import Ranked
-from lightning_rerank.scorers.scorer import Scorer
+from lightning_rerank.scorers.scorer import Observe, Scorer
 
 _SECONDS_BETWEEN_SAVES = 10  # Ranks wait for one another to save, so they do it no more often.
 _SECONDS_BETWEEN_LINES = 30
@@ -44,6 +44,7 @@ class Worker:
     identity: object
     folder: Path
     world: World
+    observe: Observe | None = None
 
     def complete(self, job: Job) -> Piece:
         world = self.world
@@ -55,7 +56,7 @@ class Worker:
             log.info(f"{job.name}: going on after {done:,} of {len(job.lists):,} queries.")
 
         prompts, at_once, last_line = job.count_prompts(job.lists[done:]), world.size, time.time()
-        with scoring_with_progress(self.scorer, job.name, prompts, world) as score:
+        with scoring_with_progress(self.scorer, job.name, prompts, world, self.observe) as score:
             work = partial(self._piece, job, score)
             while next_groups := groups[len(pieces) : len(pieces) + at_once]:
                 new = map_groups(work, next_groups, self.scorer, world)

@@ -1,7 +1,7 @@
 """What the models made of one test set, before it is scored."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from lightning_rerank.data.lists import RankingList, Run
 from lightning_rerank.evaluation.audit.plan import Plan
 from lightning_rerank.evaluation.cost import Cost
 from lightning_rerank.ranking.ranked import Ranked
+
+if TYPE_CHECKING:  # Scoring an existing run needs no torch.
+    from lightning_rerank.scorers.tokens import TokenScore
 
 
 class Reranking(NamedTuple):
@@ -28,6 +31,15 @@ class AuditRankings(NamedTuple):
     """Of `plan.embedded`, if they will be drawn."""
 
 
+class AttentionDetails(NamedTuple):
+    calibrations: dict[str, Run]
+    width: int
+    """How many of each list's candidates those runs rerank."""
+    lambda_in_use: float | None
+    highlights: dict[str, dict[str, tuple["TokenScore", ...]]]
+    """By qid and docid, for the queries that the report shows."""
+
+
 @dataclass
 class Outcome:
     rerankings: dict[str, Reranking] = field(default_factory=dict)
@@ -35,6 +47,7 @@ class Outcome:
     model: dict[str, Any] = field(default_factory=dict)
     """What changes the scores, and the checkpoint does not imply."""
     audit: AuditRankings | None = None
+    attention: AttentionDetails | None = None
 
     @property
     def run(self) -> Run:

@@ -11,7 +11,10 @@ import msgspec
 
 from lightning_rerank.data.augmentation import reorder
 from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.overlap import check_not_tuned_on
 from lightning_rerank.distributed.world import World
+from lightning_rerank.evaluation.assessment import Evaluation
+from lightning_rerank.evaluation.attention import AttentionStudy
 from lightning_rerank.evaluation.audit.embedding import can_embed
 from lightning_rerank.evaluation.audit.plan import Plan, plan_audit
 from lightning_rerank.evaluation.jobs import Job, Worker
@@ -25,6 +28,7 @@ from lightning_rerank.ranking.consistency import aggregate
 from lightning_rerank.ranking.driver import ScoreLists, as_run
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.ranked import Ranked
+from lightning_rerank.scorers.attention import AttentionScorer
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.states import candidate_states
 from lightning_rerank.settings.evaluation import EvaluationSettings
@@ -42,6 +46,8 @@ class Lab:
         self._methods = {label: self._method(rival) for label, rival in self._rivals.items()}
         self._plans: dict[str, Plan] = {}
         for name, test in tests.items():
+            for blueprint in self._blueprints.values():
+                check_not_tuned_on(blueprint.spec.tuned_on, name, test.lists, settings.data.overlap)
             for method in self._methods.values():
                 method.check(test.lists, settings.depth)
             if settings.audit:
@@ -66,7 +72,9 @@ class Lab:
     ) -> None:
         labels = [key for key, rival in self._rivals.items() if rival.checkpoint == checkpoint]
         for name, outcome in outcomes.items():
-            outcome.rerankings |= {label: self._rerank(name, label, worker) for label in labels}
+            outcome.rerankings |= {
+                label: self._rerank(name, label, worker, outcome) for label in labels
+            }
             if checkpoint is None:
                 outcome.model = self._describe(worker)
                 outcome.audit = self._audit(name, worker) if name in self._plans else None
@@ -83,19 +91,14 @@ class Lab:
         blueprint, model = self._blueprints[checkpoint], self._settings.model
         sources = blueprint.adapter, blueprint.base.name
         files = world.on_first(lambda: list(map(describe_files, sources)))
-        scorer = blueprint.for_inference(
-            world.device,
-            self._settings.trainer.precision,
-            fast=model.fast,
-            tokens_per_pass=model.tokens_per_pass,
-        )
+        scorer = blueprint.for_settings(self._settings, world.device)
         backbone = scorer.backbone
         rounding = world.device.type, backbone.hardware.precision, backbone.tokens_per_pass
         weights = blueprint.spec, files, blueprint.base.revision
         identity = [weights, rounding, model.fast, self._settings.seed]
         return Worker(scorer, identity, folder, world)
 
-    def _rerank(self, name: str, label: str, worker: Worker) -> Reranking:
+    def _rerank(self, name: str, label: str, worker: Worker, outcome: Outcome) -> Reranking:
         settings, method, depth = self._settings, self._methods[label], self._settings.depth
         lists = [reorder(r, settings.order, settings.seed, depth) for r in self._tests[name].lists]
         job = Job(
@@ -106,8 +109,13 @@ class Lab:
             method.width(depth),
             identity=[method.settings, depth],
         )
-        done = worker.complete(job)
+        study = None
+        if label == RERANKED and settings.report and isinstance(worker.scorer, AttentionScorer):
+            study = AttentionStudy(worker, method, lists, depth)
+        done = (study.worker if study else worker).complete(job)
         run = as_run(lists, [each[0] for each in done.rankings])
+        if study and (test := self._tests[name]).qrels:
+            outcome.attention = study.finish(Evaluation(name, settings, test, run, outcome))
         singles = [each[1:] for each in done.rankings] if method.settings.shuffles > 1 else []
         return Reranking(run, done.cost, lists, singles)
 

@@ -15,7 +15,7 @@ from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.saving import save_model
 from lightning_rerank.prompt.rank_llm import as_template
 from lightning_rerank.scorers.blueprint import Blueprint
-from lightning_rerank.settings.scorer import SetSettings
+from lightning_rerank.settings.scorer import AttentionSettings, ListingSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +23,18 @@ log = logging.getLogger(__name__)
 def export(blueprint: Blueprint, folder: Path, provenance: Provenance, dtype: torch.dtype) -> None:
     if folder.exists():
         raise InputError(f"{folder} already exists: name a new folder, or delete it")
+    if isinstance(blueprint.spec.scorer, AttentionSettings):
+        raise InputError(
+            "The attention scorer runs its base model as it is, so there is nothing to merge: "
+            "share the model folder itself"
+        )
     folder.parent.mkdir(parents=True, exist_ok=True)
     spec, model = blueprint.spec, _merged(blueprint)
     files, warning = {}, None
     if reason := obstacle(blueprint):
         log.info(f"There is no template for rank_llm: {reason}.")
     else:
-        assert not isinstance(spec.scorer, SetSettings)
+        assert isinstance(spec.scorer, ListingSettings)
         files[TEMPLATE_FILE] = as_template(spec.scorer)
         if omits_bracket(blueprint, model):
             log.warning(warning := BRACKET_WARNING)

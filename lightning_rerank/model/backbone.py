@@ -12,6 +12,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.attention.packed import (
     PACKED,
+    Kernel,
     Packing,
     packed_reach,
     shorten_last_layer,
@@ -75,12 +76,15 @@ class Backbone(nn.Module):
             padded = longest.length + longest.to_write
             taken, room = [waiting.pop(0)], budget - padded
             for index in list(waiting):
-                cost = prompts[index].length if self._packs(longest) else padded
+                cost = prompts[index].length if self.packs(longest) else padded
                 if cost <= room:
                     taken.append(index)
                     waiting.remove(index)
                     room -= cost
             yield taken
+
+    def packs(self, prompt: Prompt) -> bool:
+        return not prompt.to_write and prompt.reach <= self._packed_reach
 
     def forward(
         self,
@@ -90,15 +94,17 @@ class Backbone(nn.Module):
         vocabulary: bool = False,
         states: bool = False,
         history: History | None = None,
+        kernel: Kernel | None = None,
     ) -> Tensor:
         """A row for each position read, in fp32.
 
         It holds the logits of `tokens`, those of the whole `vocabulary`, or the LM head's input.
-        With a `history`, the prompts go on from it.
+        With a `history`, the prompts go on from it. A `kernel` replaces a packed row's own.
         """
         device = self.hardware.device
-        batch, inputs = history.extend(prompts, device) if history else self._batch(prompts)
-        self._use_attention(PACKED if "packing" in inputs else self._own_attention)
+        batch, inputs = history.extend(prompts, device) if history else self._batch(prompts, kernel)
+        unpacked = "eager" if "output_attentions" in inputs else self._own_attention
+        self._use_attention(PACKED if "packing" in inputs else unpacked)
         self.usage += Usage(passes=1, tokens=batch.real_tokens)
 
         with ExitStack() as hooks, self.hardware.autocast():
@@ -146,20 +152,19 @@ class Backbone(nn.Module):
     def layers(self) -> list[nn.Module]:
         return [each for each in self.modules() if isinstance(each, GradientCheckpointingLayer)]
 
-    def _batch(self, prompts: Sequence[Prompt]) -> tuple[Batch, dict[str, Any]]:
-        if all(map(self._packs, prompts)):
+    def _batch(
+        self, prompts: Sequence[Prompt], kernel: Kernel | None
+    ) -> tuple[Batch, dict[str, Any]]:
+        if all(map(self.packs, prompts)):
             batch, device = pack(prompts), self.hardware.device
             assert batch.positions is not None
-            positions, packing = batch.positions.to(device), Packing.of(batch, device)
+            positions, packing = batch.positions.to(device), Packing.of(batch, device, kernel)
             return batch, {"position_ids": positions, "packing": packing, "use_cache": False}
         if any(prompt.linked for prompt in prompts):
             raise InputError(
                 "scorer.linked=true needs the fast path, which cannot serve this model"
             )
         return pad(prompts), {"use_cache": False}
-
-    def _packs(self, prompt: Prompt) -> bool:
-        return not prompt.to_write and prompt.reach <= self._packed_reach
 
     def _use_attention(self, name: str) -> None:
         if self.model.config._attn_implementation != name:

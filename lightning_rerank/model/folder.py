@@ -52,6 +52,6 @@ class ModelFolder(NamedTuple):
 
     def weights(self) -> BaseModel:
         """An adapter needs its base model. An export or a full fine-tuning has all the weights."""
-        if self.spec.adapter:
+        if self.spec.adapter or not self.spec.has_weights:
             return BaseModel.find(self.spec.base_model, self.spec.revision)
         return BaseModel.find(self.name, self.revision)

@@ -19,6 +19,9 @@ class History:
     def __init__(self) -> None:
         self._cache: dict[str, Cache] = {}
         self._mask: Tensor | None = None
+        self.keeps_attentions = False
+        self.attentions: list[Tensor] = []
+        """Those of the latest pass, by layer."""
 
     def extend(
         self, prompts: Sequence[Prompt], device: torch.device
@@ -35,10 +38,12 @@ class History:
             "position_ids": (self._mask.cumsum(1)[:, -width:] - 1).clamp(min=0),
             "use_cache": True,
             **self._cache,
+            **({"output_attentions": True} if self.keeps_attentions else {}),
         }
 
     def keep(self, output: Any) -> None:
         """A model takes its cache back under the name that it gave, which varies."""
         self._cache = {name: each for name, each in output.items() if isinstance(each, Cache)}
         if not self._cache:
-            raise InputError("scorer=generate needs a model with a KV cache, and this one has none")
+            raise InputError("This scorer needs a model with a KV cache, and this one has none")
+        self.attentions = [each for each in output.get("attentions") or () if each is not None]

@@ -23,6 +23,7 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.quantization import keep_trainable, loading_options
 from lightning_rerank.settings.model import Quantization
+from lightning_rerank.settings.scorer import Head
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,12 @@ class BaseModel:
     @property
     def context(self) -> int | None:
         return getattr(self.config.get_text_config(), "max_position_embeddings", None)
+
+    @property
+    def heads(self) -> list[Head]:
+        config = self.config.get_text_config()
+        counts = config.num_hidden_layers, getattr(config, "num_attention_heads", 0)
+        return [(layer, head) for layer in range(counts[0]) for head in range(counts[1])]
 
     def load_weights(
         self,

@@ -34,12 +34,16 @@ class RerankerSpec(msgspec.Struct, frozen=True, kw_only=True):
     revision: str | None
     quantization: Quantization | None = None
     adapter: bool = False
+    has_weights: bool = True
+    """False if the base model runs as it is."""
     scorer: ScorerSettings
     chat: ChatFrame
     list_size: Count | None = None
     max_passage_tokens: Count
     precision: Precision = "auto"
     grading: Grading | None = None
+    tuned_on: tuple[int, ...] = ()
+    """Hashes of the queries that the attention scorer's settings were chosen on."""
 
 
 class _Version(msgspec.Struct):
@@ -64,7 +68,8 @@ def save_model(
     # By default PEFT asks the hub whether the vocabulary has grown.
     options = {"save_embedding_layers": False} if isinstance(model, PeftModel) else {}
     try:
-        model.save_pretrained(str(new), state_dict=weights, **options)
+        if spec.has_weights:
+            model.save_pretrained(str(new), state_dict=weights, **options)
         (new / "README.md").unlink(missing_ok=True)  # PEFT's card, with every field left blank.
         tokenizer.save_pretrained(new)
         for name, text in (files or {}).items():

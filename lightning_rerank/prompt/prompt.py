@@ -25,6 +25,10 @@ class Prompt(NamedTuple):
     """The token of the answer whose logits hold the scores."""
     to_write: int = 0
     """The most tokens that the model is to add itself."""
+    passages: Sequence[range] = ()
+    """Where they lie in the sequence, if the attention paid to them is read."""
+    spans: Sequence[Sequence[int]] = ()
+    """The tokens whose attention is read, counted through all the blocks."""
 
     @property
     def inputs(self) -> Tokens:

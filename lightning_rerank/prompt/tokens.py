@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from lightning_rerank.prompt.prompt import Tokens
@@ -25,12 +26,19 @@ class TextEncoder:
 
     def fill(self, template: str, fields: Mapping[str, str], *, opening: bool = False) -> Tokens:
         """The tokens of a template, whose `{fields}` take users' text."""
+        return tuple(
+            chain(*(tokens for _, tokens in self.pieces(template, fields, opening=opening)))
+        )
+
+    def pieces(
+        self, template: str, fields: Mapping[str, str], *, opening: bool = False
+    ) -> Iterator[tuple[str | None, Tokens]]:
+        """What `fill` joins, each with the name of its field, if it is one."""
         first, *rest = _FIELD.split(template)
-        tokens = self.markup(first, opening)
+        yield None, self.markup(first, opening)
         for space, name, literal in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
-            tokens += self.text(fields[name], space)
-            tokens += self.markup(literal)
-        return tokens
+            yield name, self.text(fields[name], space)
+            yield None, self.markup(literal)
 
     def text(self, text: str, space: str = "", limit: int | None = None) -> Tokens:
         return self.texts([text], space, limit)[0]
@@ -46,6 +54,17 @@ class TextEncoder:
             encoded = self._continue([space + one_line(text, limit) for text in new], plain=True)
             cached.update(zip(new, (tokens[:limit] for tokens in encoded), strict=True))
         return [cached[text] for text in texts]
+
+    def spell(self, tokens: Tokens) -> Iterator[tuple[str, int]]:
+        """Their text, in the smallest pieces of whole characters, each with its token count."""
+        # After a newline, since SentencePiece drops the space that starts a text.
+        decode = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
+        skip, start = len(decode(list(self._newline))), 0
+        for stop in range(1, len(tokens) + 1):
+            text = str(decode([*self._newline, *tokens[start:stop]]))[skip:]
+            if stop == len(tokens) or not text.endswith("\N{REPLACEMENT CHARACTER}"):
+                yield text, stop - start
+                start = stop
 
     def _markup(self, text: str, opening: bool = False) -> Tokens:
         """Our own text, in which special tokens count as such."""

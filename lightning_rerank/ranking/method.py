@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.ranking.consistency import aggregate, draw_shuffles
 from lightning_rerank.ranking.documents import Documents
@@ -79,6 +79,10 @@ class Method:
             shown = [self._plan(ranking, depth)[0].passages for ranking in lists]
             self._layout.check(shown, self._schedule.width(max(map(len, shown), default=0)))
 
+    def split(self, document: Candidate) -> list[Candidate]:
+        """The passages that stand for it in a prompt."""
+        return self._splitter(document) if self._splitter else [document]
+
     def _aggregated(self, ranking: RankingList, depth: int | None) -> Task[Ranked]:
         singles = yield from self._singles(ranking, depth)
         return aggregate(ranking, singles, self.settings.aggregate)
@@ -98,6 +102,6 @@ class Method:
         return min(prompts, (math.perm if self._order_matters else math.comb)(length, width))
 
     def _plan(self, ranking: RankingList, depth: int | None) -> tuple[Documents, Schedule]:
-        documents = Documents(ranking, depth, self._splitter or (lambda whole: [whole]))
+        documents = Documents(ranking, depth, self.split)
         settings = replace(self.settings, settle=documents.passages_to_settle(self.settings.settle))
         return documents, choose_schedule(settings, self._scorer, self._trained_list_size)

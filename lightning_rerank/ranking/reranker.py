@@ -1,12 +1,13 @@
 """The Python interface to a trained model."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 
@@ -15,11 +16,15 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.model.saving import Grading
 from lightning_rerank.prompt.rank_llm import read_template
+from lightning_rerank.ranking.highlights import Highlights
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.ranking.ranked import Ranked
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import Scorer, score_lists
+from lightning_rerank.scorers.tokens import TokenScore
 from lightning_rerank.settings.base import Precision, parse_settings
 from lightning_rerank.settings.schedule import Aggregate, ScheduleSettings, Sort
+from lightning_rerank.settings.scorer import AttentionSettings, ScorerSettings
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Hit:
     text: str
     grade: float | None = None
     """The predicted label, from a model trained with `loss=ordinal`."""
+    tokens: tuple[TokenScore, ...] | None = None
+    """With `token_scores=True`: the text that the attention scorer read, in scored pieces."""
 
 
 class Reranker:
@@ -61,12 +68,13 @@ class Reranker:
         max_passages: int = 1,
         max_passage_tokens: int | None = None,
         template: str | Path | None = None,
-        scorer: Literal["first", "generate"] | None = None,
+        scorer: Literal["first", "generate", "attention"] | Mapping[str, Any] | None = None,
     ) -> Self:
         """Loads a run's `model` folder, an export, or the hub's name for either.
 
-        A model that was trained elsewhere needs its `scorer`, and rank_llm's `template` file. The
-        other options mean what they do for `evaluate.py`.
+        A model that was trained elsewhere needs its `scorer`, and rank_llm's `template` file. Any
+        causal LM ranks with `scorer="attention"`, or with its keys: `{"name": "attention", ...}`.
+        The other options mean what they do for `evaluate.py`.
         """
         options = {
             "name": schedule,
@@ -86,11 +94,9 @@ class Reranker:
             raise InputError(f"seed must be an integer of at least 0, not {seed!r}")
         if template is None and scorer is None:
             blueprint = Blueprint.from_folder(path, max_passage_tokens)
-        elif template and scorer in ("first", "generate"):
-            wording = read_template(template, scorer)
-            blueprint = Blueprint.from_base(BaseModel.find(str(path)), wording, max_passage_tokens)
         else:
-            raise InputError('template and scorer go together, and scorer is "first" or "generate"')
+            wording = _scorer_settings(scorer, template)
+            blueprint = Blueprint.from_base(BaseModel.find(str(path)), wording, max_passage_tokens)
         spec = blueprint.spec
         method = Method(settings, spec.scorer, spec.list_size, seed, blueprint.layout)
         return cls(blueprint.for_inference(device, precision), method, spec.grading)
@@ -102,9 +108,12 @@ class Reranker:
         *,
         top_k: int | None = None,
         instruction: str = "",
+        token_scores: bool = False,
     ) -> list[Hit]:
         """The passages, best first."""
-        return self.rank_many([query], [passages], top_k=top_k, instruction=instruction)[0]
+        return self.rank_many(
+            [query], [passages], top_k=top_k, instruction=instruction, token_scores=token_scores
+        )[0]
 
     def rank_many(
         self,
@@ -112,38 +121,65 @@ class Reranker:
         passages: Iterable[Iterable[str]],
         *,
         top_k: int | None = None,
-        instruction: str = "",
+        instruction: str | Iterable[str] = "",
+        token_scores: bool = False,
     ) -> list[list[Hit]]:
-        """`rank` for each query and its own passages, batched across the queries."""
+        """`rank` for each query and its own passages, batched. `instruction` may be a list too."""
         queries, passages = _strings(queries, "queries"), list(passages)
         if len(queries) != len(passages):
             raise InputError(f"{len(queries)} queries came with {len(passages)} lists of passages")
+        own = [instruction] * len(queries) if isinstance(instruction, str) else instruction
+        if len(instructions := _strings(own, "instruction")) != len(queries):
+            raise InputError(f"{len(queries)} queries came with {len(instructions)} instructions")
         if top_k is not None and top_k < 0:
             raise InputError("top_k must not be negative")
         lists = [
             RankingList(
                 str(number),
                 query,
-                tuple(Candidate("", text) for text in _strings(texts, "passages")),
-                instruction,
+                _candidates(texts),
+                instructions[number],
                 origin=f"Query {number}",
             )
             for number, (query, texts) in enumerate(zip(queries, passages, strict=True))
         ]
+        highlights = Highlights(self.scorer.layout, self.method) if token_scores else None
+        score = partial(
+            score_lists, self.scorer, observe=highlights.observe if highlights else None
+        )
         with self._lock:
-            results = self.method.rerank(lists, partial(score_lists, self.scorer))
+            results = self.method.rerank(lists, score)
         return [
-            [
-                Hit(index, score, ranking.candidates[index].text, self._grade(model_scores[index]))
-                for index, score in zip(order[:top_k], scores, strict=False)
-            ]
-            for ranking, (order, scores, model_scores) in zip(lists, results, strict=True)
+            list(islice(self._hits(ranking, ranked, highlights), top_k))
+            for ranking, ranked in zip(lists, results, strict=True)
         ]
+
+    def _hits(
+        self, ranking: RankingList, ranked: Ranked, highlights: Highlights | None
+    ) -> Iterator[Hit]:
+        for index, score in zip(ranked.order, ranked.scores, strict=True):
+            candidate = ranking.candidates[index]
+            tokens = highlights.of(ranking.qid, candidate) if highlights else None
+            yield Hit(index, score, candidate.text, self._grade(ranked.model_scores[index]), tokens)
 
     def _grade(self, score: float) -> float | None:
         if self.grading is None:
             return None
         return self.grading.grades[bisect_left(self.grading.thresholds, score)]
+
+
+def _scorer_settings(scorer: Any, template: str | Path | None) -> ScorerSettings:
+    if template and scorer in ("first", "generate"):
+        return read_template(template, scorer)
+    if not template and (scorer == "attention" or isinstance(scorer, Mapping)):
+        return parse_settings({} if scorer == "attention" else scorer, AttentionSettings)
+    raise InputError('scorer is "attention", or else "first" or "generate" with a template')
+
+
+def _candidates(texts: Iterable[str]) -> tuple[Candidate, ...]:
+    """Their ids tell equal texts apart, and keep them in input order."""
+    texts = _strings(texts, "passages")
+    return tuple(Candidate(f"{index:09}", text) for index, text in enumerate(texts))
 
 
 def _strings(values: Iterable[str], name: str) -> list[str]:

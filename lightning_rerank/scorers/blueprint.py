@@ -8,13 +8,16 @@ import torch
 from msgspec.structs import replace
 from transformers import PreTrainedTokenizerBase
 
+from lightning_rerank.errors import InputError
 from lightning_rerank.model.adapter import load_adapter
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel, load_tokenizer
 from lightning_rerank.model.lora import add_lora
+from lightning_rerank.model.probing import keep_layers
 from lightning_rerank.model.saving import RerankerSpec
+from lightning_rerank.prompt.attention import AttentionLayout
 from lightning_rerank.prompt.chat import chat_frame
 from lightning_rerank.prompt.first import FirstLayout
 from lightning_rerank.prompt.generate import GenerateLayout
@@ -23,6 +26,7 @@ from lightning_rerank.prompt.rank_llm import read_template
 from lightning_rerank.prompt.set import SetLayout
 from lightning_rerank.prompt.template import Template
 from lightning_rerank.prompt.tokens import TextEncoder
+from lightning_rerank.scorers.attention import AttentionScorer
 from lightning_rerank.scorers.first import FirstScorer
 from lightning_rerank.scorers.generate import GenerateScorer
 from lightning_rerank.scorers.scorer import Scorer
@@ -31,13 +35,16 @@ from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
 from lightning_rerank.settings.model import ModelSettings, Quantization
 from lightning_rerank.settings.run import RunSettings
 from lightning_rerank.settings.scorer import (
+    AttentionSettings,
     FirstSettings,
     GenerateSettings,
+    Head,
     ScorerSettings,
     SetSettings,
 )
 
 _KINDS: dict[type, tuple[type, type]] = {
+    AttentionSettings: (AttentionLayout, AttentionScorer),
     FirstSettings: (FirstLayout, FirstScorer),
     GenerateSettings: (GenerateLayout, GenerateScorer),
     SetSettings: (SetLayout, SetScorer),
@@ -64,6 +71,8 @@ class Blueprint:
         )
         layout, _ = _KINDS[type(spec.scorer)]
         self.layout: Layout = layout(template, spec.scorer)
+        if isinstance(spec.scorer, AttentionSettings):
+            self._check_heads()
 
     @classmethod
     def from_settings(cls, settings: RunSettings) -> Self:
@@ -126,10 +135,19 @@ class Blueprint:
         model: torch.nn.Module = self.base.load_weights(hardware, self.spec.quantization)
         if self.adapter:
             model = load_adapter(model, self.adapter)
+        if self._heads:
+            keep_layers(model, max(layer for layer, _ in self._heads) + 1)
         model.requires_grad_(False)
         backbone = Backbone(model, hardware, fast=fast, tokens_per_pass=tokens_per_pass)
         backbone.freeze()
         return self._scorer(backbone)
+
+    def for_settings(self, settings: RunSettings, device: torch.device) -> Scorer:
+        """For inference, as a command's settings ask."""
+        precision, model = settings.trainer.precision, settings.model
+        return self.for_inference(
+            device, precision, fast=model.fast, tokens_per_pass=model.tokens_per_pass
+        )
 
     def for_training(self, settings: ModelSettings, hardware: Hardware, shards: int = 0) -> Scorer:
         """With `shards`, the weights stay on the CPU for the caller to shard."""
@@ -151,6 +169,20 @@ class Blueprint:
             shards=shards,
         )
         return self._scorer(backbone)
+
+    @property
+    def _heads(self) -> list[Head]:
+        scorer = self.spec.scorer
+        return scorer.chosen_heads or [] if isinstance(scorer, AttentionSettings) else []
+
+    def _check_heads(self) -> None:
+        if not (heads := self.base.heads):
+            raise InputError(f"scorer=attention needs attention heads: {self.base.name} has none")
+        if missing := set(self._heads) - set(heads):
+            raise InputError(
+                f"scorer.heads: {self.base.name} has no {list(min(missing))}. "
+                f"Its [layer, head] go from [0, 0] to {list(heads[-1])}."
+            )
 
     def _scorer(self, backbone: Backbone) -> Scorer:
         _, scorer = _KINDS[type(self.spec.scorer)]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lightning_rerank.data.lists import RankingList
+from lightning_rerank.prompt.attention import AttentionLayout
 from lightning_rerank.prompt.layout import Layout
 from lightning_rerank.prompt.listing import Listing
 from lightning_rerank.prompt.prompt import Prompt
@@ -33,7 +34,7 @@ def candidate_states(scorer: Scorer, lists: Sequence[RankingList]) -> list[np.nd
 def _probe(layout: Layout, ranking: RankingList) -> tuple[Prompt, list[int]]:
     """A prompt, and which of its rows are the candidates'. Its last row is one of them."""
     prompt = layout.encode(ranking)
-    if not isinstance(layout, Listing):
+    if not isinstance(layout, Listing | AttentionLayout):
         return prompt, list(range(prompt.size))
     # The last layer is only computed for the rows that are read, as those of an answer are.
     ends = layout.line_ends(ranking)

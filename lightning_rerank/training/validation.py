@@ -1,10 +1,12 @@
 """nDCG@10 on the original and on shuffled order, ranked as `evaluate.py` would."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from lightning_rerank.data.augmentation import reorder
 from lightning_rerank.data.lists import Run
 from lightning_rerank.data.splits import Split
+from lightning_rerank.data.trec import write_run
 from lightning_rerank.distributed.reranking import rerank_together
 from lightning_rerank.distributed.world import World
 from lightning_rerank.evaluation.metrics import (
@@ -14,6 +16,7 @@ from lightning_rerank.evaluation.metrics import (
     means,
     measure_per_query,
 )
+from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.scorer import Scorer
 
@@ -28,6 +31,10 @@ class Outcome(NamedTuple):
     @property
     def metrics(self) -> dict[str, dict[str, float]]:
         return {system: means(values) for system, values in self.per_query.items()}
+
+    def write(self, folder: Path) -> None:
+        write_run(folder / "validation.trec", self.run)
+        write_per_query(folder, self.per_query)
 
 
 class Validation:

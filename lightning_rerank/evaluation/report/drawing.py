@@ -1,4 +1,4 @@
-"""Drawing the audit and the cost of each method."""
+"""Drawing the audit, the calibrations and the cost of each method."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,11 @@ from matplotlib.ticker import MaxNLocator
 
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.findings import MEASURE, Findings
+from lightning_rerank.evaluation.calibration import FOOTPRINT_ALONE, NO_CALIBRATION
 from lightning_rerank.evaluation.curve import Curve
-from lightning_rerank.evaluation.scoring import SYSTEMS
+from lightning_rerank.evaluation.scoring import FIRST_STAGE, SYSTEMS
 from lightning_rerank.evaluation.significance import Estimate
+from lightning_rerank.settings.scorer import LAMBDAS
 
 # Okabe and Ito's colours. The shapes tell them apart in grey print.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -60,6 +62,22 @@ def consistency(curves: Mapping[str, Curve], measure: str) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set_title(_wrapped(title), parse_math=False, fontsize="medium")
         axes.legend(frameon=False)
+    return figure
+
+
+def by_lambda(evaluation: Evaluation, in_use: float | None) -> Figure:
+    figure, (axes,) = _figure(("λ", evaluation.scores.measure))
+    values = dict(evaluation.calibrations)
+    levels = {name: values.pop(name) for name in (NO_CALIBRATION, FOOTPRINT_ALONE)}
+    levels[SYSTEMS[FIRST_STAGE]] = evaluation.scores.means[FIRST_STAGE][evaluation.scores.measure]
+    axes.plot(LAMBDAS, list(values.values()), "o-", color=_COLOURS[0], label="calibrated")
+    for (name, level), colour, line in zip(
+        levels.items(), _COLOURS[1:], ("--", ":", "-."), strict=False
+    ):
+        axes.axhline(level, color=colour, linestyle=line, label=name)
+    if in_use is not None:
+        axes.axvline(in_use, color="0.6", linewidth=1, label="λ in use", zorder=1)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     return figure
 
 

@@ -1,6 +1,6 @@
 """The queries that gained and lost most, with the passages that explain it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
@@ -29,8 +29,11 @@ class Side(NamedTuple):
 class Example(NamedTuple):
     qid: str
     query: str
+    instruction: str
     sides: list[Side]
     """The reference, then the result."""
+    shading: dict[str, list[tuple[str, float]]]
+    """By docid, the pieces of its text with their token scores, scaled to within ±1."""
 
 
 def largest_changes(evaluation: Evaluation) -> dict[str, list[Example]]:
@@ -46,7 +49,9 @@ def largest_changes(evaluation: Evaluation) -> dict[str, list[Example]]:
             Side(SYSTEMS[each], values[qid], _top(scores.runs[each].get(qid, {}), labels, ranking))
             for each, values in ((reference, before), (RERANKED, after))
         ]
-        return Example(qid, _start(ranking.query), sides)
+        attention = evaluation.outcome.attention
+        shading = _shade(attention.highlights.get(qid, {}) if attention else {}, sides)
+        return Example(qid, _start(ranking.query), _start(ranking.instruction), sides, shading)
 
     def most(sign: int) -> list[Example]:
         gains = {qid: sign * (after[qid] - before[qid]) for qid in after}
@@ -68,6 +73,15 @@ def _top(
         for rank, docid in enumerate(order, 1)
         if rank <= _PASSAGES or docid == best
     ]
+
+
+def _shade(
+    highlights: Mapping[str, Sequence[tuple[str, float]]], sides: list[Side]
+) -> dict[str, list[tuple[str, float]]]:
+    """One scale for the example, so that its passages can be compared."""
+    shown = {each.docid: highlights.get(each.docid, ()) for side in sides for each in side.passages}
+    largest = max((abs(score) for own in shown.values() for _, score in own), default=0) or 1
+    return {docid: [(text, score / largest) for text, score in own] for docid, own in shown.items()}
 
 
 def _start(text: str) -> str:

@@ -20,6 +20,8 @@ _CAPTIONS = {
     "audit_consistency": "The audit's shuffles, aggregated as in self-consistency. Without bias "
     "the lines are flat.",
     "consistency": "Self-consistency by the number of shuffles, for each aggregator.",
+    "lambda": "The attention scorer under each calibration. λ = 1 subtracts all that the "
+    "instruction draws, and λ = 0 keeps it.",
     "cost": "Quality against cost. Up and to the left is better.",
     "embedding": "A locally linear embedding of the candidates' hidden states, in shuffled lists. "
     "States that sort by position show that the model knows it, and the tests above whether it "
@@ -56,16 +58,20 @@ def _files(folder: Path, name: str) -> list[Path]:
 def _figures(evaluation: Evaluation) -> Iterator[tuple[str, "Figure"]]:
     audit, methods = evaluation.audit, evaluation.methods
     curves = {label: method.curve for label, method in methods.items() if method.curve}
-    if not (audit or curves or len(methods) > 1):
+    compares = audit or curves or len(methods) > 1
+    if not (compares or evaluation.calibrations):
         return
     from lightning_rerank.evaluation.report import drawing  # Matplotlib is slow to import.
 
+    if attention := evaluation.outcome.attention:
+        yield "lambda", drawing.by_lambda(evaluation, attention.lambda_in_use)
     if audit:
         yield "position", drawing.by_position(audit)
         yield "order", drawing.by_order(audit)
         yield "position_to_rank", drawing.position_to_rank(audit)
         yield "audit_consistency", drawing.consistency({"": audit.curve}, MEASURE)
-    yield "cost", drawing.quality_against_cost(evaluation)
+    if compares:
+        yield "cost", drawing.quality_against_cost(evaluation)
     if curves:
         yield "consistency", drawing.consistency(curves, evaluation.scores.measure)
     if (done := evaluation.outcome.audit) and (points := embed(done.states)) is not None:

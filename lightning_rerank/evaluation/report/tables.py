@@ -86,6 +86,15 @@ def curve_table(title: str, curve: Curve) -> Table:
     return Table(title, ["shuffles", *curve], rows)
 
 
+def calibration_table(evaluation: Evaluation, width: int) -> Table:
+    rows = [[name, f"{value:.4f}"] for name, value in evaluation.calibrations.items()]
+    note = (
+        f"The top {width} of each list, in one prompt. The footprint is what the instruction draws "
+        "without the query. Choose λ on validation data, not from a test's table."
+    )
+    return Table("Calibration", ["", evaluation.scores.measure], rows, note)
+
+
 def audit_tables(audit: Findings) -> list[Table]:
     orders = [[name.replace("_", " "), f"{each:.4f}"] for name, each in audit.by_order.items()]
     effects = [[EFFECTS[name], *cells_of(test)[:2]] for name, test in audit.effects.items()]
@@ -111,6 +120,8 @@ def main_tables(evaluation: Evaluation) -> Iterator[Table]:
     for label, each in methods.items():
         if each.curve:
             yield curve_table(f"{scores.measure} by shuffles: {label}", each.curve)
+    if attention := evaluation.outcome.attention:
+        yield calibration_table(evaluation, attention.width)
     if evaluation.audit:
         yield from audit_tables(evaluation.audit)
 

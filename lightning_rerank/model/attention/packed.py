@@ -14,6 +14,8 @@ from lightning_rerank.prompt.batch import Batch
 
 PACKED = "lightning_rerank_packed"
 
+Kernel = Callable[[Batch, torch.device], Callable[..., Tensor]]
+
 # Their tokens meet only in plain softmax attention. Each is tested against its own forward pass.
 PACKABLE = frozenset(
     {
@@ -47,10 +49,10 @@ class Packing:
     rows: Tensor
 
     @classmethod
-    def of(cls, batch: Batch, device: torch.device) -> "Packing":
+    def of(cls, batch: Batch, device: torch.device, kernel: Kernel | None = None) -> "Packing":
         has_blocks = any(segment.prefix for segment in batch.segments)
-        kernel = (BlockAttention if has_blocks else SequenceAttention)(batch, device)
-        return cls(kernel, batch.rows.to(device))
+        kernel = kernel or (BlockAttention if has_blocks else SequenceAttention)
+        return cls(kernel(batch, device), batch.rows.to(device))
 
 
 def _attend(

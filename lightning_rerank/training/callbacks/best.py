@@ -8,11 +8,9 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from lightning_rerank.data.trec import write_run
-from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.training.callbacks.checkpoints import Checkpoints
 from lightning_rerank.training.callbacks.monitor import Monitor
-from lightning_rerank.training.validation import MEASURE, Outcome, Validation
+from lightning_rerank.training.validation import MEASURE, Validation
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +64,7 @@ class KeepBest(Callback):
             self.history.append(outcome.metrics | {"step": self.step})
             if is_best := self.best["step"] == self.step:
                 self._save_model(self._folder / "model")
-                module.world.on_first(lambda: self._write(outcome))
+                module.world.on_first(lambda: outcome.write(self._folder))
         first_stage, original, shuffled = (each[MEASURE] for each in outcome.metrics.values())
         self._monitor.validated(module, self.step, original, shuffled)
         log.info(
@@ -77,10 +75,6 @@ class KeepBest(Callback):
         if self._patience and since_gain >= self._patience and self.step < trainer.max_steps:
             log.info(f"Stopping early: no gain in {since_gain} validations.")
             trainer.should_stop = True
-
-    def _write(self, outcome: Outcome) -> None:
-        write_run(self._folder / "validation.trec", outcome.run)
-        write_per_query(self._folder, outcome.per_query)
 
     def on_save_checkpoint(self, _: Trainer, __: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint["validations"] = self.history

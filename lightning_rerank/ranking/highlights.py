@@ -1,0 +1,31 @@
+"""The token scores that a ranking rested on."""
+
+from collections import defaultdict
+
+from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.errors import InputError
+from lightning_rerank.prompt.attention import AttentionLayout
+from lightning_rerank.prompt.layout import Layout
+from lightning_rerank.ranking.method import Method
+from lightning_rerank.scorers.reading import Reading
+from lightning_rerank.scorers.tokens import TokenScore, token_scores
+
+
+class Highlights:
+    """Observes a scorer, and keeps each passage's token scores from the last prompt it stood in."""
+
+    def __init__(self, layout: Layout, method: Method) -> None:
+        if not isinstance(layout, AttentionLayout):
+            raise InputError("Only the attention scorer has token scores")
+        self._layout = layout
+        self._method = method
+        self._latest: dict[str, dict[Candidate, tuple[TokenScore, ...]]] = defaultdict(dict)
+
+    def observe(self, ranking: RankingList, reading: Reading) -> None:
+        scores = token_scores(reading, self._layout)
+        self._latest[ranking.qid].update(zip(ranking.candidates, scores, strict=True))
+
+    def of(self, qid: str, document: Candidate) -> tuple[TokenScore, ...]:
+        """A long document's parts follow one another. One that was not ranked has none."""
+        parts = [self._latest[qid].get(part, ()) for part in self._method.split(document)]
+        return tuple(each for part in parts for each in (TokenScore(" ", 0.0), *part))[1:]

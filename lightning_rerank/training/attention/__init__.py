@@ -1,0 +1,1 @@
+"""What `train` does for the attention scorer: it chooses λ and the heads, and learns no weight."""
