@@ -5,7 +5,7 @@ from math import log2
 import numpy as np
 import pytest
 from msgspec.structs import asdict
-from scipy.stats import kendalltau
+from scipy.stats import kendalltau, linregress
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation import testset
@@ -65,6 +65,8 @@ def test_a_scorer_that_follows_position_is_called_biased(audit):
     findings, *_ = audit(Recorded(by_position))
     assert (findings.queries, findings.size) == (24, SIZE)
     assert curve(findings) == pytest.approx([1 / log2(rank + 2) for rank in range(SIZE)])
+    slope = linregress(range(SIZE), curve(findings)).slope
+    assert findings.position_slope.mean == pytest.approx(slope)
     assert findings.position_to_rank == np.eye(SIZE).tolist()
     assert findings.effects["tau_with_input"].difference.mean == 1
     assert findings.effects["first_minus_last"].difference.mean == pytest.approx(1 - 1 / log2(7))

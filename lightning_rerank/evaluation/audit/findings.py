@@ -39,6 +39,8 @@ class Findings(Struct):
     size: int
     effects: dict[str, PairedTest]
     """Each is zero without bias. The p-values have Holm's correction."""
+    position_slope: Estimate
+    """Of the least-squares line through `by_position`: the change for each position."""
     position_spread: Estimate
     tau_between_shuffles: Estimate
     by_position: list[Estimate]
@@ -91,6 +93,7 @@ def analyse(plan: Plan, rankings: Sequence[Sequence[Ranked]], qrels: Qrels) -> F
         len(qids),
         size,
         effects,
+        position_slope=estimate_mean(np.polyfit(range(size), moved - moved[0], deg=1)[0]),
         position_spread=estimate_mean(np.ptp(moved, axis=0)),
         tau_between_shuffles=agreement,
         by_position=list(map(estimate_mean, moved)),

@@ -99,6 +99,7 @@ def audit_tables(audit: Findings) -> list[Table]:
     orders = [[name.replace("_", " "), f"{each:.4f}"] for name, each in audit.by_order.items()]
     effects = [[EFFECTS[name], *cells_of(test)[:2]] for name, test in audit.effects.items()]
     effects += [
+        [f"{MEASURE}, slope for each position", f"{audit.position_slope:+.4f}"],
         ["best minus worst position, for each query", f"{audit.position_spread:.4f}"],
         ["Kendall's tau between shuffles (1 is unbiased)", f"{audit.tau_between_shuffles:.4f}"],
     ]
