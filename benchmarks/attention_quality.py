@@ -50,17 +50,17 @@ class Trial:
             self._with_best = choose(untuned, self._heads, evidence)[0][0]
 
     def cells(self, test: Split, order: Order) -> list[str]:
-        every, tuned, best = range(len(self._heads)), self._with_all, self._with_best
+        tuned, best = self._with_all, self._with_best
         kept = [self._heads.index(head) for head in best.chosen_heads or ()]
         fixed = UNCALIBRATED, *map(interpolated, (0, 0.5, 1))
         given = first_stage_run([reorder(r, order, 0, self._settings.depth) for r in test.lists])
         with self._evidence(test, order) as evidence:
             return [
                 f"{measure(given, judgements(*test), ['nDCG@10'])['nDCG@10']:.3f}",
-                *(f"{evidence.quality(every, mix):.3f}" for mix in fixed),
-                f"{evidence.quality(every, tuned.mix):.3f} ({tuned.lambda_})",
-                f"{evidence.quality(kept, best.mix):.3f} ({best.lambda_})",
-                f"{evidence.quality(every, FOOTPRINT):.3f}",
+                *(f"{evidence.quality(mix):.3f}" for mix in fixed),
+                f"{evidence.quality(tuned.mix):.3f} ({tuned.lambda_})",
+                f"{evidence.quality(best.mix, kept):.3f} ({best.lambda_})",
+                f"{evidence.quality(FOOTPRINT):.3f}",
             ]
 
     def _evidence(self, split: Split, order: Order) -> AbstractContextManager[Evidence]:

@@ -152,13 +152,13 @@ class _Run:
             return tuning
 
         tuning = world.together(check)
+        world.on_first(lambda: self._connect(resume=False))
         metrics = tuning.fit(self.folder)
 
         def save() -> None:
             start_afresh(self.folder)
             self.config.write(self.folder)
             tuning.save(self.folder)
-            self._connect(resume=False)
             if self._wandb:
                 self._wandb.summary.update(metrics)
             self._finish(metrics, "The chosen settings are in")

@@ -36,7 +36,7 @@ class Calibrations:
             self._scores[ranking] = [reading.scores(mix).tolist() for mix in CALIBRATIONS.values()]
 
     def unseen(self, lists: Sequence[RankingList]) -> list[RankingList]:
-        return [top for each in lists if (top := each.top(self.width)) not in self._scores]
+        return [top for each in lists if (top := each.top(self.width)) and top not in self._scores]
 
     def rank(self, lists: Sequence[RankingList], score: ScoreLists) -> list[list[Ranked]]:
         """For each list, a ranking under each calibration. `score` must be observed."""
@@ -46,6 +46,6 @@ class Calibrations:
     def _rankings(self, ranking: RankingList) -> Iterator[Ranked]:
         top = ranking.top(self.width)
         indices = canonical_order(top)
-        for scores in self._scores[top]:
+        for scores in self._scores[top] if top else [[]] * len(CALIBRATIONS):
             order = sorted(indices, key=scores.__getitem__, reverse=True)
             yield Ranked.from_top(order, [], {}, len(ranking))

@@ -109,12 +109,13 @@ class Lab:
             method.width(depth),
             identity=[method.settings, depth],
         )
-        study = None
-        if label == RERANKED and settings.report and isinstance(worker.scorer, AttentionScorer):
+        study, test = None, self._tests[name]
+        is_reported = label == RERANKED and settings.report and test.qrels
+        if is_reported and isinstance(worker.scorer, AttentionScorer):
             study = AttentionStudy(worker, method, lists, depth)
         done = (study.worker if study else worker).complete(job)
         run = as_run(lists, [each[0] for each in done.rankings])
-        if study and (test := self._tests[name]).qrels:
+        if study:
             outcome.attention = study.finish(Evaluation(name, settings, test, run, outcome))
         singles = [each[1:] for each in done.rankings] if method.settings.shuffles > 1 else []
         return Reranking(run, done.cost, lists, singles)

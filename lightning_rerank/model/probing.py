@@ -9,14 +9,29 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.model.attention.probe import Note, ProbeAttention, span_means
+from lightning_rerank.model.attention.packed import packed_reach
+from lightning_rerank.model.attention.probe import ProbeAttention, span_means
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.model.history import History
-from lightning_rerank.prompt.prompt import Prompt
+from lightning_rerank.model.loading import BaseModel
+from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.settings.scorer import Head
+
+_EVERY_LAYER = "scorer=attention needs a model with attention in every layer"
+_WITHOUT_ATTENTION = {"conv", "linear_attention", "mamba"}
+
+
+def check_heads(base: BaseModel, heads: Sequence[Head]) -> None:
+    kinds = getattr(base.config.get_text_config(), "layer_types", None) or ()
+    if not base.heads or _WITHOUT_ATTENTION.intersection(kinds):
+        raise InputError(f"{_EVERY_LAYER}, and {base.name} is not one")
+    if missing := set(heads) - set(base.heads):
+        raise InputError(
+            f"scorer.heads: {base.name} has no {list(min(missing))}. "
+            f"Its [layer, head] go from [0, 0] to {list(base.heads[-1])}."
+        )
 
 
 def read_attention(
@@ -39,39 +54,38 @@ def read_attention(
     if all(map(backbone.packs, prompts)):
         backbone(prompts, [], kernel=partial(ProbeAttention, prompts, note))
     else:
+        config = backbone.model.config.get_text_config()
+        layers = max(chosen) + 1 if heads else config.num_hidden_layers
         for number, prompt in enumerate(prompts):
-            _read_from_cache(backbone, prompt, number, note)
+            for layer, attention in enumerate(_read_from_cache(backbone, prompt, layers)):
+                note(number, layer, attention)
     return [(torch.cat(own) if by_head else torch.stack(own).sum(0)).cpu() for own in parts]
 
 
 def keep_layers(model: Any, count: int) -> None:
     """Deletes the later ones."""
-    for module in list(model.modules()):
-        if isinstance(module, nn.ModuleList) and any(
-            isinstance(each, GradientCheckpointingLayer) for each in module
-        ):
-            del module[count:]
-            model.config.get_text_config().num_hidden_layers = len(module)
+    whole = model.config.get_text_config().num_hidden_layers
+    lists = (each for each in model.get_decoder().modules() if isinstance(each, nn.ModuleList))
+    del next(each for each in lists if len(each) == whole)[count:]
+    # Our kernels look there for the last layer. Other models may size tensors by it.
+    if packed_reach(model.config):
+        model.config.num_hidden_layers = count
 
 
-def _read_from_cache(backbone: Backbone, prompt: Prompt, number: int, note: Note) -> None:
+def _read_from_cache(backbone: Backbone, prompt: Prompt, layers: int) -> Tensor:
     """For any other model: each block goes on from the KV cache, through eager attention."""
     prefix, shared = len(prompt.tokens), History()
     backbone([Prompt(prompt.size, prompt.tokens)], [], history=shared)
-    means = span_means(prompt).split(list(map(len, prompt.blocks)), 1)
-    blocks = []
-    for block, own in zip(prompt.blocks, means, strict=True):
+
+    def read(block: Tokens, means: Tensor) -> Tensor:
         history = deepcopy(shared)
         history.keeps_attentions = True
         backbone([Prompt(prompt.size, block)], [], history=history)
-        if len(history.attentions) != backbone.model.config.get_text_config().num_hidden_layers:
-            raise InputError("scorer=attention needs a model with attention in every layer")
-        # A sliding window's cache has dropped the earliest keys.
-        blocks.append(
-            [
-                pad(own.to(each.device) @ each[0].float(), (prefix + len(block) - each.shape[3], 0))
-                for each in history.attentions
-            ]
-        )
-    for layer, attentions in enumerate(zip(*blocks, strict=True)):
-        note(number, layer, torch.stack([each[..., :prefix] for each in attentions]).sum(0))
+        if len(history.attentions) != layers:
+            raise InputError(_EVERY_LAYER)
+        paid = [means.to(each.device) @ each[0].float() for each in history.attentions]
+        keys = prefix + len(block)  # A sliding window's cache has dropped the earliest.
+        return torch.stack([pad(each, (keys - each.shape[-1], 0))[..., :prefix] for each in paid])
+
+    by_block = span_means(prompt).split(list(map(len, prompt.blocks)), 1)
+    return torch.stack(list(map(read, prompt.blocks, by_block))).sum(0)

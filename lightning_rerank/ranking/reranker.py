@@ -14,7 +14,7 @@ import torch
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.loading import BaseModel
-from lightning_rerank.model.saving import Grading
+from lightning_rerank.model.saving import SPEC_FILE, Grading, read_spec
 from lightning_rerank.prompt.rank_llm import read_template
 from lightning_rerank.ranking.highlights import Highlights
 from lightning_rerank.ranking.method import Method
@@ -94,6 +94,8 @@ class Reranker:
             raise InputError(f"seed must be an integer of at least 0, not {seed!r}")
         if template is None and scorer is None:
             blueprint = Blueprint.from_folder(path, max_passage_tokens)
+        elif not template and _is_tuned(Path(path).expanduser()):
+            raise InputError(f"{path} has its own scorer: drop scorer=")
         else:
             wording = _scorer_settings(scorer, template)
             blueprint = Blueprint.from_base(BaseModel.find(str(path)), wording, max_passage_tokens)
@@ -168,6 +170,10 @@ class Reranker:
         return self.grading.grades[bisect_left(self.grading.thresholds, score)]
 
 
+def _is_tuned(folder: Path) -> bool:
+    return (folder / SPEC_FILE).is_file() and not read_spec(folder).has_weights
+
+
 def _scorer_settings(scorer: Any, template: str | Path | None) -> ScorerSettings:
     if template and scorer in ("first", "generate"):
         return read_template(template, scorer)
@@ -185,6 +191,8 @@ def _candidates(texts: Iterable[str]) -> tuple[Candidate, ...]:
 def _strings(values: Iterable[str], name: str) -> list[str]:
     if isinstance(values, str):
         raise InputError(f"{name} must be a list of strings, not one string")
+    if not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list of strings, not {type(values).__name__}")
     values = list(values)
     for index, value in enumerate(values):
         if not isinstance(value, str):

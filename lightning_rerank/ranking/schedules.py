@@ -11,9 +11,9 @@ from lightning_rerank.settings.scorer import ScorerSettings, SetSettings
 def choose_schedule(
     settings: ScheduleSettings, scorer: ScorerSettings, trained_list_size: int | None
 ) -> Schedule:
-    lettered = not isinstance(scorer, SetSettings)
+    is_listing = not isinstance(scorer, SetSettings)
     window, settle = settings.window, settings.settle
-    if lettered and trained_list_size and settings.name != "window":
+    if is_listing and trained_list_size and settings.name != "window":
         window = min(window, max(trained_list_size, 2))  # It has not learned the later letters.
     if settings.name == "tournament":
         return Tournament(settings.group or window, settle)
@@ -24,7 +24,7 @@ def choose_schedule(
             "tournament": Tournament(2, settle),
         }
         return Pairwise(tuple(sorts[name] for name in settings.sorts))
-    if settings.name == "single" or (settings.name == "auto" and not lettered):
+    if settings.name == "single" or (settings.name == "auto" and not is_listing):
         return SinglePass()
     step = settings.step if settings.step and settings.step < window else window // 2
     return SlidingWindow(window, step, settle)

@@ -8,14 +8,13 @@ import torch
 from msgspec.structs import replace
 from transformers import PreTrainedTokenizerBase
 
-from lightning_rerank.errors import InputError
 from lightning_rerank.model.adapter import load_adapter
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel, load_tokenizer
 from lightning_rerank.model.lora import add_lora
-from lightning_rerank.model.probing import keep_layers
+from lightning_rerank.model.probing import check_heads, keep_layers
 from lightning_rerank.model.saving import RerankerSpec
 from lightning_rerank.prompt.attention import AttentionLayout
 from lightning_rerank.prompt.chat import chat_frame
@@ -72,7 +71,7 @@ class Blueprint:
         layout, _ = _KINDS[type(spec.scorer)]
         self.layout: Layout = layout(template, spec.scorer)
         if isinstance(spec.scorer, AttentionSettings):
-            self._check_heads()
+            check_heads(self.base, self._heads)
 
     @classmethod
     def from_settings(cls, settings: RunSettings) -> Self:
@@ -174,15 +173,6 @@ class Blueprint:
     def _heads(self) -> list[Head]:
         scorer = self.spec.scorer
         return scorer.chosen_heads or [] if isinstance(scorer, AttentionSettings) else []
-
-    def _check_heads(self) -> None:
-        if not (heads := self.base.heads):
-            raise InputError(f"scorer=attention needs attention heads: {self.base.name} has none")
-        if missing := set(self._heads) - set(heads):
-            raise InputError(
-                f"scorer.heads: {self.base.name} has no {list(min(missing))}. "
-                f"Its [layer, head] go from [0, 0] to {list(heads[-1])}."
-            )
 
     def _scorer(self, backbone: Backbone) -> Scorer:
         _, scorer = _KINDS[type(self.spec.scorer)]

@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
     @property
     def _lengths(self) -> Tensor:
-        return torch.tensor(list(map(len, self.passages)))
+        return torch.tensor(list(map(len, self.passages)), dtype=torch.long)
 
     @property
     def _owners(self) -> Tensor:

@@ -61,10 +61,12 @@ class SetSettings(Settings, tag_field="name", tag="set"):
             raise ValueError("the prompt needs a header for the prefix, and a footer to be read")
 
 
-def _attention_prompt() -> PromptSettings:
-    instruction = "Find the passages that answer the query."
-    header, footer = "Here are some passages.\n\n", "\n{instruction}\nQuery: {query}"
-    return PromptSettings(True, None, instruction, header, footer)
+class AttentionPrompt(PromptSettings):
+    chat: bool = True
+    system: str | None = None
+    instruction: str = "Find the passages that answer the query."
+    header: str = "Here are some passages.\n\n"
+    footer: str = "\n{instruction}\nQuery: {query}"
 
 
 class AttentionSettings(Settings, tag_field="name", tag="attention"):
@@ -78,7 +80,7 @@ class AttentionSettings(Settings, tag_field="name", tag="attention"):
     keep: Count = 16
     null_query: Annotated[str, Meta(pattern=r"\S")] = "N/A"
     instruction_in_span: bool = True
-    prompt: PromptSettings = field(default_factory=_attention_prompt)
+    prompt: AttentionPrompt = field(default_factory=AttentionPrompt)
 
     def __post_init__(self) -> None:
         if re.search(r"\{(query|instruction)\}", self.prompt.header):

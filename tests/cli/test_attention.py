@@ -9,6 +9,7 @@ import pytest
 
 from lightning_rerank import Reranker
 from lightning_rerank.cli.main import run
+from lightning_rerank.errors import InputError
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.training.validation import Validation
 from tests import runs, tiny
@@ -59,6 +60,18 @@ def tuned(tune, tmp_path_factory):
     return tune(tmp_path_factory.mktemp("tuned"))
 
 
+@pytest.fixture
+def prompts_run(monkeypatch):
+    prompts, forward = [], Backbone.forward
+
+    def counted(self, batch, *args, **kwargs):
+        prompts.extend(batch)
+        return forward(self, batch, *args, **kwargs)
+
+    monkeypatch.setattr(Backbone, "forward", counted)
+    return prompts
+
+
 def test_tuning_scores_its_choice_as_a_real_ranking_of_shuffled_lists_does(tuned):
     found = metrics(tuned)
     chosen, by_lambda = found["tuning"]["lambda"], found["tuning"]["by_lambda"]
@@ -84,18 +97,13 @@ def test_the_kept_heads_are_those_that_rank_best_alone(tuned, evaluate, untuned,
     assert chosen["heads"] == sorted(best)
 
 
-def test_the_choice_takes_one_pass_over_each_list(tune, tmp_path, monkeypatch, val):
-    lists, forward, validate = [], Backbone.forward, Validation.run
-
-    def counted(self, prompts, *args, **kwargs):
-        lists.extend(prompts)
-        return forward(self, prompts, *args, **kwargs)
+def test_the_choice_takes_one_pass_over_each_list(tune, tmp_path, monkeypatch, prompts_run):
+    validate = Validation.run
 
     def after_choosing(*args):
-        assert 25 < len(lists) == len({prompt.tokens for prompt in lists}) <= 31
+        assert 25 < len(prompts_run) == len({prompt.tokens for prompt in prompts_run}) <= 31
         return validate(*args)
 
-    monkeypatch.setattr(Backbone, "forward", counted)
     monkeypatch.setattr(Validation, "run", after_choosing)
     assert metrics(tune(tmp_path))["tuning"]["heads"]
 
@@ -164,6 +172,28 @@ def test_shared_queries_are_left_out_of_tuning(tune, val, tmp_path):
     assert metrics(tmp_path / "run" / "eval" / "few")["queries"] == 5
 
 
+def test_wandb_gets_the_choice_and_a_killed_runs_evidence_is_removed(tune, tmp_path):
+    (tmp_path / ".attention-killed").mkdir()
+    tune(tmp_path, "logger=wandb", "logger.options.mode=offline")
+    updates = (each for record in runs.wandb_records(tmp_path)["summary"] for each in record.update)
+    assert any("tuning" in (each.key, *each.nested_key) for each in updates)
+    assert not list(tmp_path.glob(".attention-*"))
+
+
+def test_a_tuned_folder_is_not_tuned_again(tuned, command, val, tmp_path):
+    again = [f"checkpoint={tuned / 'model'}", f"data.val={val}", f"output_dir={tmp_path}"]
+    with pytest.raises(SystemExit, match="is tuned already"):
+        command("train", *again)
+    with pytest.raises(InputError, match="has its own scorer"):
+        Reranker.from_pretrained(tuned / "model", scorer="attention")
+
+
+def test_an_empty_list_is_evaluated(evaluate, untuned, tmp_path):
+    lists = [tiny.ranking([], qid="empty"), tiny.ranking(["gold", "stone"], [1, 0])]
+    folder = evaluate(*untuned, f"data.test={write(tmp_path / 'test.jsonl', lists)}")
+    assert len(metrics(folder)["calibrations"]) == 13
+
+
 def test_a_finished_tuning_is_not_overwritten_or_exported(tuned, tune, tmp_path):
     with pytest.raises(SystemExit, match="already holds a run"):
         tune(tuned)
@@ -171,10 +201,13 @@ def test_a_finished_tuning_is_not_overwritten_or_exported(tuned, tune, tmp_path)
         run("export", [str(tuned / "model"), str(tmp_path / "export")])
 
 
-def test_the_curve_is_what_each_setting_scores_and_costs_no_prompt(evaluate, untuned, held_out):
+def test_the_curve_is_what_each_setting_scores_and_costs_no_prompt(
+    evaluate, untuned, held_out, prompts_run, tmp_path
+):
     common = [*untuned, f"data.test={held_out}"]
     found = metrics(evaluate(*common, "scorer.lambda=1"))
-    assert found["methods"]["reranked"]["cost"]["prompts"] == 9
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert len(prompts_run) == 9 + page.count("<summary><b>")  # The examples are ranked again.
     assert len(set(found["calibrations"].values())) > 3
     settings = {"λ = 0": "lambda=0", "λ = 0.3": "lambda=0.3", "no calibration": "calibrate=false"}
     for name, setting in settings.items():

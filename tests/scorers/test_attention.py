@@ -18,12 +18,18 @@ from tests import tiny
 LISTS = tiny.random_lists([6, 1, 9], words=(1, 40))
 TEXTS = [each.text for each in LISTS[0].candidates]
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+GEMMA_4 = {
+    "hidden_size_per_layer_input": 8,
+    "vocab_size_per_layer_input": 512,
+    "global_head_dim": 8,
+}
 MODELS = {
     **{name: (name, {}) for name in sorted(PACKABLE)},
     "no grouped heads": ("llama", {"num_key_value_heads": 4}),
     "a narrow sliding window": ("mistral", {"sliding_window": 48}),
     "windows in some layers": ("gemma3_text", {"sliding_window": 48, "sliding_window_pattern": 2}),
     "partial rotary embeddings": ("phi", {}),
+    "embeddings for each layer": ("gemma4_text", GEMMA_4),
     "experts": ("mixtral", {"num_local_experts": 3}),
 }
 
@@ -72,6 +78,13 @@ def test_scores_equal_those_of_three_whole_eager_passes(saved, name, device):
     scores = score_lists(ours(saved(name), "scorer.lambda=0.3", device=device), LISTS)
     assert_equal(scores, expected(saved(name), 0.3))
     assert max(map(abs, scores[0])) > 1e-3
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_dropping_the_later_layers_changes_nothing(saved, name):
+    scorer = ours(saved(name), "scorer.heads=[[0,1],[1,2]]")
+    assert len(scorer.backbone.layers) == 2
+    assert_equal(score_lists(scorer, LISTS), expected(saved(name), 0.5, heads=[(0, 1), (1, 2)]))
 
 
 @pytest.mark.parametrize("fast", [True, False])
@@ -139,12 +152,6 @@ def test_no_tensor_is_as_large_as_one_heads_full_matrix(saved):
     assert largest.size < scorer.backbone.usage.tokens**2 / 2
 
 
-@pytest.mark.parametrize("fast", [True, False])
-def test_layers_past_the_last_head_are_gone(saved, fast):
-    scorer = ours(saved(), "scorer.heads=[[1,0]]", f"model.fast={fast}")
-    assert len(scorer.backbone.layers) == 2
-
-
 def test_a_lists_own_instruction_replaces_the_general_one(saved):
     reranker = Reranker.from_pretrained(saved(), scorer="attention", precision="32-true")
     instructions = ["", "Rank the tiger first."]
@@ -201,6 +208,13 @@ def test_python_has_the_defaults_of_the_config():
     assert tiny.settings("scorer=attention").scorer == AttentionSettings()
 
 
+def test_python_sets_one_key_of_the_prompt(saved):
+    scorer = {"name": "attention", "prompt": {"instruction": "Find gold."}}
+    general = Reranker.from_pretrained(saved(), scorer=scorer).rank("gold", TEXTS)
+    own = Reranker.from_pretrained(saved(), scorer="attention")
+    assert general == own.rank("gold", TEXTS, instruction="Find gold.") != own.rank("gold", TEXTS)
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -225,7 +239,7 @@ def test_a_list_that_overflows_the_context_is_refused(saved):
 def test_a_model_with_recurrent_layers_is_refused(tmp_path):
     base = tiny.save_base(tmp_path, "lfm2", layer_types=["conv", "full_attention"])
     with pytest.raises(InputError, match="attention in every layer"):
-        score_lists(ours(base), LISTS)
+        ours(base)
 
 
 def test_other_scorers_have_no_token_scores(trained):

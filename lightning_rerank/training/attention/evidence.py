@@ -1,6 +1,7 @@
 """Each head's attention on the validation prompts, from which any setting can be scored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,30 +40,24 @@ class Evidence:
 
     def add(self, ranking: RankingList, reading: Reading) -> None:
         file = self._folder / f"{len(self._entries)}.npy"
-        np.save(file, reading.attention.numpy())
+        np.save(file, np.array(reading.attention.numpy(), ndmin=3))
         self._entries.append(_Entry(file, reading.passages, _gains(ranking, self._qrels)))
 
-    def quality_of_each(self, heads: Sequence[int], mix: Mix) -> list[float]:
-        total = torch.zeros(len(heads), dtype=torch.float64)
-        for file, passages, gains in self._entries:
-            total += _ndcg(Reading(_load(file, heads), passages).scores(mix), gains)
-        return self._mean(total).tolist()
+    def quality_of_each(self, mix: Mix) -> list[float]:
+        """Of each head alone."""
+        return self._mean(lambda attention: attention, mix).tolist()
 
-    def quality(self, heads: Sequence[int], mix: Mix) -> float:
-        """Of the heads together."""
-        total = torch.zeros((), dtype=torch.float64)
-        for file, passages, gains in self._entries:
-            total += _ndcg(Reading(_load(file, heads).sum(0), passages).scores(mix), gains)
-        return self._mean(total).item()
+    def quality(self, mix: Mix, heads: list[int] | None = None) -> float:
+        """Of the heads together, or of all."""
+        return self._mean(lambda attention: attention[heads or ...].sum(0), mix).item()
 
-    def _mean(self, total: Tensor) -> Tensor:
-        parts = self._world.each(lambda: (total, len(self._entries)))
-        totals, counts = zip(*parts, strict=True)
-        return torch.stack(totals).sum(0) / sum(counts)
+    def _mean(self, select: Callable[[np.ndarray], np.ndarray], mix: Mix) -> np.ndarray:
+        def ndcg(entry: _Entry) -> Tensor:
+            attention = torch.from_numpy(select(np.load(entry.file, mmap_mode="c")))
+            return _ndcg(Reading(attention, entry.passages).scores(mix), entry.gains)
 
-
-def _load(file: Path, heads: Sequence[int]) -> Tensor:
-    return torch.from_numpy(np.load(file, mmap_mode="r")[sorted(heads)])
+        parts = self._world.each(lambda: [ndcg(entry).numpy() for entry in self._entries])
+        return np.mean(list(chain(*parts)), axis=0)
 
 
 def _gains(ranking: RankingList, qrels: Qrels) -> Tensor:

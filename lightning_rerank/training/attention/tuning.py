@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ from lightning_rerank.training.attention.choice import choose
 from lightning_rerank.training.attention.evidence import Evidence
 from lightning_rerank.training.validation import Validation
 
+_SCRATCH = ".attention-"
+
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +43,11 @@ class Tuning:
     """Making one checks all that can be checked. Then `fit`, and `save`."""
 
     def __init__(self, settings: RunSettings, val: Split, world: World) -> None:
+        if settings.checkpoint:
+            raise InputError(
+                f"{settings.checkpoint} is tuned already. To tune again, give scorer=attention "
+                "and its base model in place of checkpoint="
+            )
         self._settings, self._val, self._world = settings, val, world
         self._blueprint = blueprint = Blueprint.from_settings(settings)
         scorer, layout = blueprint.spec.scorer, blueprint.layout
@@ -56,7 +64,8 @@ class Tuning:
         spec = self._blueprint.spec
         assert isinstance(spec.scorer, AttentionSettings)
         log.info(f"Reading {spec.base_model}'s attention on {len(self._prompts):,} prompts.")
-        heads = sorted(spec.scorer.chosen_heads or self._blueprint.base.heads)
+        heads = self._blueprint.base.heads
+        self._world.on_first(lambda: _remove_leftovers(folder))
         with gather(self._load(), self._prompts, self._qrels, folder, self._world) as evidence:
             tried = choose(spec.scorer, heads, evidence)
         gc.collect()  # Frees the model, of which the chosen heads may need fewer layers.
@@ -69,16 +78,15 @@ class Tuning:
         self._precision = scorer.backbone.hardware.precision
         self._outcome = validation.run(scorer, self._world)
         by_lambda = sorted((each.lambda_in_use, quality) for each, quality in tried)
-        calibration = {"lambda": best.lambda_, "by_lambda": dict(by_lambda)}
+        calibration = {"lambda": best.lambda_, "by_lambda": {str(k): v for k, v in by_lambda}}
         chosen = {"heads": best.heads} | (calibration if best.calibrate else {})
         seconds = round(time.perf_counter() - start, 1)
         return self._outcome.metrics | {"tuning": chosen, "seconds": seconds}
 
     def save(self, folder: Path) -> None:
+        spec = self._blueprint.spec
         queries = tuple(sorted({query_key(each.query) for each in self._prompts}))
-        spec = structs.replace(
-            self._blueprint.spec, has_weights=False, precision=self._precision, tuned_on=queries
-        )
+        spec = structs.replace(spec, has_weights=False, precision=self._precision, tuned_on=queries)
         save_model(folder / "model", None, self._blueprint.tokenizer, spec)
         self._outcome.write(folder)
 
@@ -99,6 +107,12 @@ class Tuning:
         return scorer
 
 
+def _remove_leftovers(folder: Path) -> None:
+    """A killed run leaves its evidence behind."""
+    for scratch in folder.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(scratch)
+
+
 def _describe(settings: AttentionSettings, available: int) -> str:
     calibration = f"λ = {settings.lambda_}" if settings.calibrate else "no calibration"
     if not (heads := settings.chosen_heads):
@@ -116,9 +130,9 @@ def gather(
 ) -> Iterator[Evidence]:
     """Runs each prompt once. The evidence lies in `folder` for as long as it is used."""
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".attention-", dir=folder) as scratch:
+    with TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch:
         evidence = Evidence(Path(scratch), qrels, world)
-        scorer = scorer.with_every_pass(by_head=True)
+        scorer = scorer.with_every_pass(by_head=scorer.layout.settings.heads == "auto")
         with scoring_with_progress(scorer, "Reading", len(prompts), world, evidence.add) as score:
             groups = group_queries(prompts, scorer, max(map(len, prompts)), world)
             map_groups(score, groups, scorer, world)
