@@ -1,6 +1,7 @@
 """What an earlier release wrote must keep opening. Never write these files again: add a folder.
 
 `format_1` is a run of four steps that was stopped after two, with its base model and data.
+`attention_1` is an attention scorer that was tuned on that base model.
 """
 
 import shutil
@@ -28,6 +29,11 @@ def scores(model):
 
 def test_a_model_folder_of_format_1_scores_as_it_did(run):
     assert scores(run / "model") == pytest.approx([0.70143, -0.05315, 1.15596, -0.28822], abs=1e-4)
+
+
+def test_a_tuned_attention_scorer_of_format_1_scores_as_it_did(run):
+    model = Path(__file__).parent / "stored" / "attention_1"
+    assert scores(model) == pytest.approx([-0.01498, -0.00442, -0.01774, -0.00567], abs=1e-4)
 
 
 def test_a_checkpoint_of_format_1_resumes_as_it_did(run, command, tmp_path):

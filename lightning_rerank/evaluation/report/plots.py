@@ -20,8 +20,8 @@ _CAPTIONS = {
     "audit_consistency": "The audit's shuffles, aggregated as in self-consistency. Without bias "
     "the lines are flat.",
     "consistency": "Self-consistency by the number of shuffles, for each aggregator.",
-    "lambda": "The attention scorer under each calibration. λ = 1 subtracts all that the "
-    "instruction draws, and λ = 0 keeps it.",
+    "lambda": "The attention scorer under each calibration. The footprint is what the "
+    "instruction draws without the query: λ = 1 subtracts it, and λ = 0 keeps it.",
     "cost": "Quality against cost. Up and to the left is better.",
     "embedding": "A locally linear embedding of the candidates' hidden states, in shuffled lists. "
     "States that sort by position show that the model knows it, and the tests above whether it "

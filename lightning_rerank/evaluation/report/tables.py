@@ -88,11 +88,8 @@ def curve_table(title: str, curve: Curve) -> Table:
 
 def calibration_table(evaluation: Evaluation, width: int) -> Table:
     rows = [[name, f"{value:.4f}"] for name, value in evaluation.calibrations.items()]
-    note = (
-        f"The top {width} of each list, in one prompt. The footprint is what the instruction draws "
-        "without the query. Choose λ on validation data, not from a test's table."
-    )
-    return Table("Calibration", ["", evaluation.scores.measure], rows, note)
+    header = [f"the top {width}, reranked in one prompt", evaluation.scores.measure]
+    return Table("Calibration", header, rows, "Choose λ on validation data, never on test.")
 
 
 def audit_tables(audit: Findings) -> list[Table]:
