@@ -1,0 +1,5 @@
+# @package _global_
+# FIRST on the first stage's order.
+defaults:
+  - override /loss: first
+  - override /augmentation: none
