@@ -1,5 +1,6 @@
 """What one finished run scored on one measure."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def with_training(result: Result, folder: Path, training: Setup) -> Result:
     return replace(
         result,
         evaluation=_without(result.evaluation, "folder", "checkpoint", "seed"),
-        training=_without(training, "seed"),
+        training=_for_any_seed(training),
         seed=training.keys.get("seed"),
         seconds=seconds if isinstance(seconds, int | float) else None,
     )
@@ -111,6 +112,13 @@ def _read_metrics(folder: Path) -> _Metrics:
         raise InputError(f"unfinished or failed: it has no {METRICS_FILE}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"cannot read its {METRICS_FILE}: {error}") from None
+
+
+def _for_any_seed(setup: Setup) -> Setup:
+    """A run may build on another job of its own seed, as `loss.ips.reference` does in a study."""
+    own = re.compile(rf"(?<=seed-){setup.keys.get('seed')}(?![^\W_])")
+    keys = {key: own.sub("${seed}", value) for key, value in setup.keys.items()}
+    return _without(replace(setup, keys=keys), "seed")
 
 
 def _without(setup: Setup, *names: str) -> Setup:

@@ -31,6 +31,16 @@ def test_a_sweep_has_a_row_for_each_choice_with_the_spread_over_seeds(run, compa
     assert warnings == ""
 
 
+def test_seeds_that_each_build_on_a_job_of_their_own_seed_share_a_row(run, compare):
+    for seed, reference in ((1, 1), (2, 2), (1, 12)):
+        keys = {"seed": seed, "loss.ips.reference": f"sweep/seed-{reference}__x-1/model"}
+        run(f"{seed}-{reference}", keys=keys)
+    assert {row["loss.ips.reference"]: row["runs"] for row in compare(".")[0]} == {
+        "sweep/seed-${seed}__x-1/model": "2",
+        "sweep/seed-12__x-1/model": "1",
+    }
+
+
 @pytest.mark.parametrize("weight", [0.5, 0])
 def test_a_key_overridden_beyond_its_choice_is_shown(run, compare, weight):
     run("a", "loss=first", keys={"loss.lm_weight": weight, "optim.lr": 0.1})
