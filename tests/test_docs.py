@@ -14,7 +14,9 @@ from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
 
 ROOT = Path(__file__).parents[1]
-TEXT = "\n".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+TEXT = "\n".join(
+    page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+)
 COMMANDS = re.findall(
     r"^(?:[^`|\n]*(?:python|--) +|lightning-rerank )(train|evaluate)(?:\.py)?( .*|)$",
     TEXT.replace("\\\n", " "),
