@@ -151,10 +151,10 @@ class Reranker:
         )
         with self._lock:
             results = self.method.rerank(lists, score)
-        return [
-            list(islice(self._hits(ranking, ranked, highlights), top_k))
-            for ranking, ranked in zip(lists, results, strict=True)
-        ]
+            return [
+                list(islice(self._hits(ranking, ranked, highlights), top_k))
+                for ranking, ranked in zip(lists, results, strict=True)
+            ]
 
     def _hits(
         self, ranking: RankingList, ranked: Ranked, highlights: Highlights | None

@@ -3,8 +3,10 @@
 from itertools import islice
 from typing import NamedTuple
 
-from lightning_rerank.prompt.attention import AttentionLayout
-from lightning_rerank.scorers.reading import Reading
+from torch import Tensor
+
+from lightning_rerank.prompt.prompt import Tokens
+from lightning_rerank.prompt.tokens import TextEncoder
 
 
 class TokenScore(NamedTuple):
@@ -12,13 +14,7 @@ class TokenScore(NamedTuple):
     score: float
 
 
-def token_scores(reading: Reading, layout: AttentionLayout) -> list[tuple[TokenScore, ...]]:
-    """For each passage. Tokens that spell one character between them are joined."""
-    scores = iter(reading.token_scores(layout.settings.mix).tolist())
-    return [
-        tuple(
-            TokenScore(text, sum(islice(scores, count)))
-            for text, count in layout.template.encoder.spell(passage)
-        )
-        for passage in reading.passages
-    ]
+def token_scores(passage: Tokens, scores: Tensor, encoder: TextEncoder) -> list[TokenScore]:
+    """Tokens that spell one character between them are joined."""
+    values = iter(scores.tolist())
+    return [TokenScore(text, sum(islice(values, count))) for text, count in encoder.spell(passage)]
