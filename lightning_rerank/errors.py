@@ -20,3 +20,12 @@ class Interrupted(SystemExit):
 
     def __init__(self) -> None:
         super().__init__(self.EXIT_CODE)
+
+
+def first_line(error: Exception) -> str:
+    """For a library's error that goes on with advice for its own users."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def in_one_line(error: Exception) -> str:
+    return " ".join(str(error).split())

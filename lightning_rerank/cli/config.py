@@ -7,7 +7,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from lightning_rerank.cli.config_file import ConfigFile
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.settings.base import parse_settings
 from lightning_rerank.settings.run import RunSettings
 from lightning_rerank.settings.training import LossSettings
@@ -22,7 +22,7 @@ def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
     except MissingMandatoryValue as error:
         raise InputError(f"{error.full_key} must be set: add {error.full_key}=...") from None
     except OmegaConfBaseException as error:
-        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+        raise InputError(f"{error.full_key}: {first_line(error)}") from None
     if not isinstance(loss := values.get("loss"), dict):
         raise InputError("loss must name a loss, such as loss=listnet")
     values["loss"] = {key: loss.pop(key) for key in LossSettings.__struct_fields__ if key in loss}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 from omegaconf import OmegaConf
 
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, in_one_line
 
 CONFIG_FILE = "config.yaml"
 _HEADING = "# The settings of a lightning-rerank training run.\n"
@@ -27,8 +27,7 @@ class ConfigFile(NamedTuple):
             choices = comment.removeprefix(_CHOICES) if comment.startswith(_CHOICES) else "{}"
             return cls(dict(yaml.safe_load(text)), dict(json.loads(choices)))
         except (yaml.YAMLError, ValueError, TypeError) as error:
-            reason = " ".join(str(error).split())
-            raise InputError(f"cannot read its {CONFIG_FILE}: {reason}") from None
+            raise InputError(f"cannot read its {CONFIG_FILE}: {in_one_line(error)}") from None
 
     def write(self, folder: Path) -> None:
         partial = folder / f".{CONFIG_FILE}.partial"

@@ -13,7 +13,7 @@ from uuid import uuid4
 import wandb
 
 from lightning_rerank.cli.config_file import ConfigFile
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, first_line, in_one_line
 from lightning_rerank.settings.training import LoggerSettings
 
 _SETTINGS = {
@@ -57,9 +57,9 @@ def _start(options: dict[str, Any]) -> wandb.Run:
     try:
         return wandb.init(**options)
     except (wandb.Error, TimeoutError) as error:
-        reason = str(error).strip().splitlines()[0]
+        reason = first_line(error)
     except (TypeError, ValueError) as error:
-        raise InputError(f"logger.options: {' '.join(str(error).split())}") from error
+        raise InputError(f"logger.options: {in_one_line(error)}") from error
     finally:
         sys.stdin = stdin
     log.warning(f"W&B is offline for this run ({reason}). Upload it later with `wandb sync`.")

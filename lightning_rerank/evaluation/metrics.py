@@ -9,7 +9,7 @@ import ir_measures
 import numpy as np
 
 from lightning_rerank.data.lists import Qrels, RankingList, Run
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, in_one_line
 from lightning_rerank.evaluation.measures import (
     WEIGHTED_RECALL,
     deepest_rank,
@@ -57,7 +57,7 @@ def check_measures(
             measure_per_query(run, qrels, [name], relevant_from=relevant_from)
         except Exception as error:  # ir_measures asserts, and each provider fails in its own way.
             raise InputError(
-                f"cannot compute the measure {name!r} ({' '.join(str(error).split())}); "
+                f"cannot compute the measure {name!r} ({in_one_line(error)}); "
                 "measures look like nDCG@10, RR@10 or AP(rel=2)"
             ) from None
 

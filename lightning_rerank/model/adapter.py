@@ -7,7 +7,7 @@ from peft import LoraConfig, PeftModel, get_peft_model_state_dict
 from safetensors import SafetensorError, safe_open
 from torch import nn
 
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.settings.model import LoraSettings
 
 ADAPTER_FILES = _CONFIG_FILE, _WEIGHTS_FILE = "adapter_config.json", "adapter_model.safetensors"
@@ -29,8 +29,7 @@ def load_adapter(model: nn.Module, folder: Path, *, trainable: bool = False) -> 
             model, folder, is_trainable=trainable, torch_device="cpu"
         )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise InputError(f"Cannot load the adapter in {folder}: {reason}") from error
+        raise InputError(f"Cannot load the adapter in {folder}: {first_line(error)}") from error
     # PEFT only warns, and would rank with layers that were never trained.
     if differing := saved ^ set(get_peft_model_state_dict(adapted, save_embedding_layers=False)):
         raise InputError(f"The adapter in {folder} does not fit its base model: {min(differing)}")

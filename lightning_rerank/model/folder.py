@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from transformers.utils import cached_file
 
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.model.adapter import ADAPTER_FILES
 from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.model.saving import SPEC_FILE, RerankerSpec, read_spec
@@ -45,7 +45,7 @@ class ModelFolder(NamedTuple):
             for file in ADAPTER_FILES if spec.adapter else ():
                 cached_file(name, file, revision=path.name)
         except OSError as error:
-            reason = str(error).strip().splitlines()[0]
+            reason = first_line(error)
             hint = f" {_WITHOUT_SPEC}" if SPEC_FILE in reason else ""
             raise InputError(f"{name} is not a folder, and on the hub: {reason}{hint}") from error
         return cls(path, spec, name, path.name)

@@ -19,7 +19,7 @@ from transformers import (
 )
 from transformers.utils import cached_file, find_adapter_config_file
 
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.quantization import keep_trainable, loading_options
 from lightning_rerank.settings.model import Quantization
@@ -108,5 +108,6 @@ def _loading(name: str) -> Iterator[None]:
     except UnpicklingError as error:
         raise InputError(f"The weights of {name} are a pickle of more than tensors") from error
     except (OSError, ValueError, SafetensorError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(f"Cannot load the model {name} (model.name): {reason}") from error
+        raise InputError(
+            f"Cannot load the model {name} (model.name): {first_line(error)}"
+        ) from error

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 import yaml
 
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, in_one_line
 from lightning_rerank.prompt.identifiers import identifiers_of
 from lightning_rerank.settings.scorer import (
     FirstSettings,
@@ -41,8 +41,7 @@ def read_template(path: str | Path, scorer: str) -> ListingSettings:
         header, footer = (_unescape(text) for text in (file.prefix, file.suffix))
         prompt = PromptSettings(True, file.system_message or None, "", header, footer)
     except (OSError, ValueError, msgspec.MsgspecError) as error:
-        reason = " ".join(str(error).split())
-        raise InputError(f"Cannot use the prompt template {path}: {reason}") from error
+        raise InputError(f"Cannot use the prompt template {path}: {in_one_line(error)}") from error
     if scorer == "first":
         return FirstSettings(places[0], prompt)
     has_letters = "A-Z" in file.output_extraction_regex

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from lightning_rerank.errors import InputError
+from lightning_rerank.errors import InputError, first_line
 
 FORMAT_VERSION = 1
 
@@ -38,8 +38,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
     except (OSError, RuntimeError, UnpicklingError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise InputError(f"Cannot resume from {path}: {reason}") from error
+        raise InputError(f"Cannot resume from {path}: {first_line(error)}") from error
     if (version := checkpoint["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}: upgrade lightning-rerank")
     return checkpoint
