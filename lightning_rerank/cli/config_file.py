@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 from omegaconf import OmegaConf
 
+from lightning_rerank.disk import replacing
 from lightning_rerank.errors import InputError, in_one_line
 
 CONFIG_FILE = "config.yaml"
@@ -30,10 +31,9 @@ class ConfigFile(NamedTuple):
             raise InputError(f"cannot read its {CONFIG_FILE}: {in_one_line(error)}") from None
 
     def write(self, folder: Path) -> None:
-        partial = folder / f".{CONFIG_FILE}.partial"
         comments = f"{_HEADING}{_CHOICES}{json.dumps(self.choices)}\n"
-        partial.write_text(comments + OmegaConf.to_yaml(self.values), encoding="utf-8")
-        partial.replace(folder / CONFIG_FILE)
+        with replacing(folder / CONFIG_FILE) as file:
+            file.write_text(comments + OmegaConf.to_yaml(self.values), encoding="utf-8")
 
 
 def is_run_folder(folder: Path) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rerank.cli.sweep import SweepJob
+from lightning_rerank.disk import replacing
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.run import RunSettings
 
@@ -28,6 +29,5 @@ def refuse_to_overwrite(folder: Path, results: Sequence[str], settings: RunSetti
 
 def write_metrics(folder: Path, metrics: Mapping[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / f".{METRICS_FILE}.partial"  # The file marks a run as finished.
-    partial.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
-    partial.replace(folder / METRICS_FILE)
+    with replacing(folder / METRICS_FILE) as file:  # It marks a run as finished.
+        file.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")

@@ -1,12 +1,8 @@
 """A training run's folder. Nothing in it is replaced unless a training run wrote it."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import Enum, auto
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from lightning_rerank.cli.config_file import CONFIG_FILE, ConfigFile, is_run_folder
 from lightning_rerank.cli.output import METRICS_FILE, refuse_to_overwrite
@@ -17,7 +13,6 @@ from lightning_rerank.settings.run import PLACEMENT_KEYS, RunSettings
 CHECKPOINT = Path("checkpoints", "last.ckpt")
 
 _RESULTS = (METRICS_FILE, "model", "checkpoints")
-_LOCK_SECONDS = 5  # A killed run's ranks take a moment to follow it.
 
 
 class Stage(Enum):
@@ -52,18 +47,6 @@ def find_stage(folder: Path, settings: RunSettings, config: ConfigFile) -> Stage
     if not (folder / CHECKPOINT).exists():
         refuse_to_overwrite(folder, _RESULTS, settings)
     return Stage.INTERRUPTED
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """A run that is still going looks like an interrupted one."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(_LOCK_SECONDS)
-    except Timeout:
-        raise InputError(f"Another process is training in {folder}") from None
-    with lock:
-        yield
 
 
 def start_afresh(folder: Path) -> None:

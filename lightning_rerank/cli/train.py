@@ -16,10 +16,11 @@ from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved
 from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.cli.ranks import on_every_rank
-from lightning_rerank.cli.run_folder import CHECKPOINT, Stage, find_stage, locked, start_afresh
+from lightning_rerank.cli.run_folder import CHECKPOINT, Stage, find_stage, start_afresh
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.data.splits import Split, read_training_splits, read_tuning_split
 from lightning_rerank.data.store.training_lists import TrainingLists
+from lightning_rerank.disk import locked
 from lightning_rerank.errors import Interrupted
 from lightning_rerank.evaluation.summary import as_table
 from lightning_rerank.settings.evaluation import EvaluationSettings
@@ -28,6 +29,8 @@ from lightning_rerank.settings.scorer import AttentionSettings
 
 if TYPE_CHECKING:
     from lightning_rerank.distributed.world import World
+
+_LOCK_SECONDS = 5  # A killed run's ranks take a moment to follow it.
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +104,8 @@ class _Run:
                     evaluate.log_results(self._wandb, metrics)
 
     def _claim(self) -> tuple[Path, Stage]:
-        self._open.enter_context(locked(self.folder))
+        """A run that is still going looks like an interrupted one, but for its lock."""
+        self._open.enter_context(locked(self.folder, wait_seconds=_LOCK_SECONDS))
         return self.folder, find_stage(self.folder, self.settings, self.config)
 
     def _connect(self, *, resume: bool) -> None:

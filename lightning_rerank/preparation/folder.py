@@ -1,14 +1,14 @@
 """The folder that `prepare` writes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from lightning_rerank.data.lists import Qrels, RankingList
+from lightning_rerank.disk import locked, replacing
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.splitting import Sides
 from lightning_rerank.preparation.summary import is_model_labelled
@@ -27,12 +27,7 @@ def claimed(folder: Path, inputs: Iterable[str | None], *, overwrite: bool) -> I
     for path in filter(None, inputs):
         if Path(path).expanduser().resolve() in results:
             raise InputError(f"{path} would be replaced by the result: choose another --output")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another process is writing to {folder}") from None
-    with lock:
+    with locked(folder):
         if (found := [name for name in _RESULTS if (folder / name).exists()]) and not overwrite:
             raise InputError(
                 f"{folder} already holds {', '.join(found)}. "
@@ -51,13 +46,12 @@ def write(
         if judged := {qid: qrels[qid] for qid in qids if qid in qrels}:
             files[name] = _qrels_lines(judged)
     files[_SUMMARY] = iter([msgspec.json.format(msgspec.json.encode(summary))])
-    for name, lines in files.items():
-        with (folder / f".{name}.partial").open("wb") as file:
-            file.writelines(line + b"\n" for line in lines)
-    for name in _RESULTS:
-        (folder / name).unlink(missing_ok=True)
-    for name in files:
-        (folder / f".{name}.partial").replace(folder / name)
+    with ExitStack() as written:
+        for name, lines in reversed(files.items()):  # So that the summary is moved in last.
+            with written.enter_context(replacing(folder / name)).open("wb") as file:
+                file.writelines(line + b"\n" for line in lines)
+        for name in _RESULTS:
+            (folder / name).unlink(missing_ok=True)
 
 
 def _lines(lists: Iterable[RankingList], teacher: str | None) -> Iterator[bytes]:

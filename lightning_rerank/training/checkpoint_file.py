@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from lightning_rerank.disk import replacing
 from lightning_rerank.errors import InputError, first_line
 
 FORMAT_VERSION = 1
@@ -17,17 +18,14 @@ class CheckpointFile(TorchCheckpointIO):
     """Lightning's own would hold a second copy in memory, and a third in the temporary folder."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
-        partial = Path(path).with_suffix(".partial")
         try:
-            with partial.open("wb") as file:
+            with replacing(Path(path)) as partial, partial.open("wb") as file:
                 torch.save(checkpoint | {"format_version": FORMAT_VERSION}, file)
                 file.flush()
                 os.fsync(file.fileno())
         except (OSError, RuntimeError) as error:  # torch wraps the file's error in its own.
-            partial.unlink(missing_ok=True)
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
             raise OSError(f"Cannot write {path} ({cause}). Any earlier one is whole.") from error
-        partial.replace(path)
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         return read_checkpoint(Path(path))

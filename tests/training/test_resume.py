@@ -133,7 +133,7 @@ def test_a_run_that_is_still_going_is_not_resumed(stop_at, tmp_path):
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_leaves_the_previous_checkpoint_whole(stop_at, tmp_path):
     folder = stop_at(1, tmp_path / "run")
-    (folder / "checkpoints" / "last.partial").symlink_to("/dev/full")
+    (folder / "checkpoints" / ".last.ckpt.partial").symlink_to("/dev/full")
     with pytest.raises(SystemExit, match=r"Cannot write .*last.ckpt .*No space left on device"):
         stop_at(None, folder)
     assert checkpoint(folder)["global_step"] == 1
