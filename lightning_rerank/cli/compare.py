@@ -21,6 +21,9 @@ from lightning_rerank.comparison.formats import as_latex, as_markdown, for_termi
 from lightning_rerank.comparison.rows import group_into_rows
 from lightning_rerank.comparison.table import Comparison
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import (
+    MEASURE,
+)
 from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.spreadsheet import as_csv
 
@@ -55,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("folders", nargs="+", type=Path, metavar="DIR", help="runs, or folders that hold runs")
     add("--test", metavar="NAME", help="compare each run's eval/NAME, not its validation")
-    add("--measure", default="nDCG@10", help="as named in metrics.json (default: %(default)s)")
+    add("--measure", default=MEASURE, help="as named in metrics.json (default: %(default)s)")
     add("--baseline", metavar="ROW", help="KEY=VALUE,..., a folder, or none (default: first row)")
     add("--format", choices=["terminal", *_FORMATS], default="terminal", help="what to print")
     saving = f"also save a table or a plot ({', '.join(_SUFFIXES)}); may be repeated"

@@ -12,8 +12,8 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved, typed_keys
 from lightning_rerank.cli.config_file import ConfigFile
-from lightning_rerank.cli.evaluation_folders import check_folder, default_folder, name_tests, place
-from lightning_rerank.cli.evaluation_upload import log_results, upload
+from lightning_rerank.cli.evaluation_folders import check_folder, name_tests, place
+from lightning_rerank.cli.evaluation_upload import upload
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.data.lists import Run
@@ -27,8 +27,6 @@ from lightning_rerank.settings.evaluation import EvaluationSettings
 
 if TYPE_CHECKING:
     from lightning_rerank.distributed.world import World
-
-__all__ = ["TestSet", "default_folder", "evaluate", "log_results", "main", "read_test_set"]
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +87,7 @@ class _Call:
 
     def rerank(self, world: "World") -> dict[Path, dict[str, Any]]:
         # Scoring an existing run needs no model, and this takes seconds to import.
-        from lightning_rerank.evaluation.ranking import Lab
+        from lightning_rerank.evaluation.lab import Lab
 
         settings = self.settings
         lab = Lab(settings, {part.name: part.test for part in self.parts})

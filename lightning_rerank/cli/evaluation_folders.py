@@ -12,10 +12,14 @@ from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import (
+    METRICS_FILE,
+    RUN_FILE,
+)
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
-RUN_FILE, REPORT_FILE = "run.trec", "report.html"
+REPORT_FILE = "report.html"
 SPREADSHEET_FILE, TABLE_FILE = "per_query.csv", "tests.csv"
 UNFINISHED = ".unfinished"
 """Marks a folder while its results are being written."""
@@ -81,7 +85,7 @@ def place(
 
 def _is_finished(folder: Path) -> bool:
     """Without labels, the run is the only result."""
-    has_result = any((folder / name).exists() for name in (output.METRICS_FILE, RUN_FILE))
+    has_result = any((folder / name).exists() for name in (METRICS_FILE, RUN_FILE))
     return has_result and not (folder / UNFINISHED).exists()
 
 
@@ -94,7 +98,7 @@ def check_folder(folder: Path, settings: EvaluationSettings) -> None:
 
 def result_files(folder: Path, settings: EvaluationSettings) -> list[str]:
     """With `run=`, any of the folder's runs may be the very one that is being scored."""
-    files = [output.METRICS_FILE, PER_QUERY_FILE, SPREADSHEET_FILE, REPORT_FILE, TABLE_FILE]
+    files = [METRICS_FILE, PER_QUERY_FILE, SPREADSHEET_FILE, REPORT_FILE, TABLE_FILE]
     rivals = sorted(file.name for file in folder.glob("method-[0-9]*-*.trec"))
     return files if settings.run else [*files, RUN_FILE, *rivals]
 

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
-from lightning_rerank.cli.output import METRICS_FILE
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import (
+    METRICS_FILE,
+    RERANKED,
+    VALIDATED,
+)
 
 _SETTINGS = ("data", "checkpoint", "model", "loss", "augmentation", "optim", "trainer", "seed")
-_SYSTEMS = ("first_stage", "reranked", "reranked_shuffled")
 
 log = logging.getLogger(__name__)
 
@@ -68,13 +71,13 @@ def _metrics(run: Path) -> dict[str, dict[str, dict[str, float]]]:
             raise InputError(f"{path}: {error}") from error
         # A run file, or an export in the run's folder, is evaluated into the same eval/.
         ranker = Path(saved.get("settings", {}).get("checkpoint") or "")
-        if "reranked" in saved and (path.parent == run or ranker.name == "model"):
+        if RERANKED in saved and (path.parent == run or ranker.name == "model"):
             name = "validation" if path.parent == run else f"eval/{path.parent.name}"
             found[name] = {
                 system: {
                     key: each for key, each in saved[system].items() if isinstance(each, float)
                 }
-                for system in _SYSTEMS
+                for system in VALIDATED
                 if system in saved
             }
     return found

@@ -8,9 +8,10 @@ from typing import Any
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.disk import replacing
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import (
+    METRICS_FILE,
+)
 from lightning_rerank.settings.run import RunSettings
-
-METRICS_FILE = "metrics.json"
 
 
 def choose_folder(settings: RunSettings, default: Path, job: SweepJob | None) -> Path:

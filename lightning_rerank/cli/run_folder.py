@@ -5,9 +5,12 @@ from enum import Enum, auto
 from pathlib import Path
 
 from lightning_rerank.cli.config_file import CONFIG_FILE, ConfigFile, is_run_folder
-from lightning_rerank.cli.output import METRICS_FILE, refuse_to_overwrite
+from lightning_rerank.cli.output import refuse_to_overwrite
 from lightning_rerank.comparison.differences import flatten
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import (
+    METRICS_FILE,
+)
 from lightning_rerank.settings.run import PLACEMENT_KEYS, RunSettings
 
 CHECKPOINT = Path("checkpoints", "last.ckpt")

@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING, Any
 import rich
 from msgspec.structs import asdict
 from omegaconf import DictConfig, OmegaConf
+from rich.table import Column, Table
 
-from lightning_rerank.cli import evaluate, output
+from lightning_rerank.cli import output
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved
 from lightning_rerank.cli.config_file import ConfigFile
+from lightning_rerank.cli.evaluate import evaluate
+from lightning_rerank.cli.evaluation_folders import default_folder
+from lightning_rerank.cli.evaluation_upload import log_results
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.run_folder import CHECKPOINT, Stage, find_stage, start_afresh
 from lightning_rerank.cli.sweep import SweepJob
@@ -22,7 +26,12 @@ from lightning_rerank.data.splits import Split, read_training_splits, read_tunin
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.disk import locked
 from lightning_rerank.errors import Interrupted
-from lightning_rerank.evaluation.summary import as_table
+from lightning_rerank.evaluation.names import (
+    MEASURE,
+    METRICS_FILE,
+    VALIDATED,
+)
+from lightning_rerank.evaluation.testset import TestSet, read_test_set
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
 from lightning_rerank.settings.scorer import AttentionSettings
@@ -30,6 +39,7 @@ from lightning_rerank.settings.scorer import AttentionSettings
 if TYPE_CHECKING:
     from lightning_rerank.distributed.world import World
 
+_COLUMNS = "first stage", "reranked", "reranked, from shuffled input"
 _LOCK_SECONDS = 5  # A killed run's ranks take a moment to follow it.
 
 log = logging.getLogger(__name__)
@@ -44,14 +54,12 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     folder = output.choose_folder(settings, Path("outputs", settings.name), job)
     is_trained = find_stage(folder, settings, resolved(config)) is Stage.TRAINED
     testing = _test_settings(settings, folder)
-    if is_trained and (
-        not testing or (evaluate.default_folder(testing) / output.METRICS_FILE).exists()
-    ):
+    if is_trained and (not testing or (default_folder(testing) / METRICS_FILE).exists()):
         if not job:
-            output.refuse_to_overwrite(folder, [output.METRICS_FILE], settings)
+            output.refuse_to_overwrite(folder, [METRICS_FILE], settings)
         log.info(f"Skipping {folder}, which is finished.")
         return
-    test = evaluate.read_test_set(testing) if testing else None
+    test = read_test_set(testing) if testing else None
     train, val = _read_splits(settings, test)
     group = folder.parent.absolute().name if job else None
     run = _Run(settings, loss, resolved(config), folder, group, train, val, test)
@@ -62,9 +70,7 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
         raise
 
 
-def _read_splits(
-    settings: RunSettings, test: evaluate.TestSet | None
-) -> tuple[TrainingLists | None, Split]:
+def _read_splits(settings: RunSettings, test: TestSet | None) -> tuple[TrainingLists | None, Split]:
     reading = settings.data, settings.seed, test.lists if test else ()
     if isinstance(settings.scorer, AttentionSettings):
         return None, read_tuning_split(*reading)
@@ -83,7 +89,7 @@ class _Run:
     train: TrainingLists | None
     """None for the attention scorer, which is only tuned."""
     val: Split
-    test: evaluate.TestSet | None
+    test: TestSet | None
 
     def __call__(self, world: "World") -> None:
         self._wandb: Any = None
@@ -98,10 +104,10 @@ class _Run:
                 self._train(self.train, world, resume=stage is Stage.INTERRUPTED)
             if self.test and (testing := _test_settings(self.settings, self.folder)):
                 gc.collect()  # Frees the model that was trained.
-                folder = evaluate.default_folder(testing)
-                metrics = evaluate.evaluate(testing, self.test, folder, world)
+                folder = default_folder(testing)
+                metrics = evaluate(testing, self.test, folder, world)
                 if self._wandb:
-                    evaluate.log_results(self._wandb, metrics)
+                    log_results(self._wandb, metrics)
 
     def _claim(self) -> tuple[Path, Stage]:
         """A run that is still going looks like an interrupted one, but for its lock."""
@@ -180,11 +186,13 @@ class _Run:
             self._wandb.log_artifact(str(model), f"model-{self._wandb.id}", "model")
         output.write_metrics(self.folder, metrics)
         log.info(f"{lead} {model}. Validation:")
-        rich.print(as_table(metrics))
+        table = Table("", *(Column(name, justify="right") for name in _COLUMNS))
+        table.add_row(MEASURE, *(f"{metrics[system][MEASURE]:.4f}" for system in VALIDATED))
+        rich.print(table)
 
 
 def _test_settings(settings: RunSettings, folder: Path) -> EvaluationSettings | None:
     if not settings.data.test:
         return None
     values: dict[str, Any] = asdict(settings) | {"checkpoint": str(folder / "model")}
-    return EvaluationSettings(**values, run=None, order="original", metrics=["nDCG@10"])
+    return EvaluationSettings(**values)

@@ -4,9 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning_rerank.comparison.results import ORIGINAL, SHUFFLED
 from lightning_rerank.comparison.rows import Row
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import (
+    RERANKED,
+    SHUFFLED,
+)
 from lightning_rerank.evaluation.significance import corrected, paired_test
 
 
@@ -31,7 +34,7 @@ def add_tests(rows: Sequence[Row], baseline: Row) -> None:
     for number, row in enumerate(rows):
         if row is baseline or not row.has_queries_of(baseline):
             continue
-        for system in (ORIGINAL, SHUFFLED):
+        for system in (RERANKED, SHUFFLED):
             ours, theirs = row.by_qid(system), baseline.by_qid(system)
             if ours and ours.keys() == theirs.keys():
                 tests[number, system] = paired_test(ours, theirs)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from lightning_rerank.comparison.differences import Setup
 from lightning_rerank.comparison.results import (
-    METRICS_FILE,
     Result,
     read_evaluation,
     read_validation,
@@ -15,6 +14,10 @@ from lightning_rerank.comparison.results import (
     with_training,
 )
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import (
+    METRICS_FILE,
+    RUN_FILE,
+)
 
 _EVALUATIONS = "eval"
 
@@ -75,7 +78,7 @@ class Search:
                 if not (is_run and child.name == _EVALUATIONS)
                 for found in self._walk(child, seen, in_run or is_run)
             ]
-            has_output = any((folder / name).exists() for name in (METRICS_FILE, "run.trec"))
+            has_output = any((folder / name).exists() for name in (METRICS_FILE, RUN_FILE))
             # A sweep's job may fail before it writes anything.
             is_empty_job = "=" in folder.name and not below and not in_run
             if is_run or has_output or is_empty_job:

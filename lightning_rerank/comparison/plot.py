@@ -5,13 +5,17 @@ import textwrap
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lightning_rerank.comparison.results import FIRST_STAGE, ORIGINAL, SHUFFLED
 from lightning_rerank.comparison.rows import Row
 from lightning_rerank.comparison.table import SYSTEMS, Comparison
+from lightning_rerank.evaluation.names import (
+    FIRST_STAGE,
+    RERANKED,
+    SHUFFLED,
+)
 from lightning_rerank.evaluation.report.table import printable
 
 # Colour, marker and height within the row. The shapes tell them apart in grey print.
-_STYLES = {ORIGINAL: ("#0072B2", "o", -0.16), SHUFFLED: ("#D55E00", "s", 0.16)}
+_STYLES = {RERANKED: ("#0072B2", "o", -0.16), SHUFFLED: ("#D55E00", "s", 0.16)}
 
 
 def plot(comparison: Comparison) -> Figure:

@@ -10,10 +10,14 @@ from msgspec.structs import replace
 
 from lightning_rerank.comparison.differences import Setup, flatten
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import (
+    FIRST_STAGE,
+    METRICS_FILE,
+    RERANKED,
+    SHUFFLED,
+    VALIDATED,
+)
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE, read_per_query
-
-METRICS_FILE = "metrics.json"
-FIRST_STAGE, ORIGINAL, SHUFFLED = "first_stage", "reranked", "reranked_shuffled"
 
 
 class _Metrics(Struct):
@@ -40,7 +44,7 @@ class Result(Struct, frozen=True):
 
     def has_queries_of(self, other: "Result") -> bool:
         """Equal qids are not enough, as two files may both number their queries from 1."""
-        if not self.by_qid or self.by_qid[ORIGINAL].keys() != other.by_qid.get(ORIGINAL, {}).keys():
+        if not self.by_qid or self.by_qid[RERANKED].keys() != other.by_qid.get(RERANKED, {}).keys():
             return False
         first_stage = self.by_qid.get(FIRST_STAGE)
         same_lists = first_stage is not None and first_stage == other.by_qid.get(FIRST_STAGE)
@@ -85,8 +89,8 @@ def with_shuffled(result: Result, shuffled: Result) -> Result:
         raise InputError(f"it is not known to have the queries of {result.folder.name}")
     return replace(
         result,
-        means=result.means | {SHUFFLED: shuffled.means[ORIGINAL]},
-        by_qid=result.by_qid | {SHUFFLED: shuffled.by_qid[ORIGINAL]},
+        means=result.means | {SHUFFLED: shuffled.means[RERANKED]},
+        by_qid=result.by_qid | {SHUFFLED: shuffled.by_qid[RERANKED]},
     )
 
 
@@ -94,7 +98,7 @@ def _read_scores(folder: Path, measure: str) -> Result:
     metrics = _read_metrics(folder)
     if measure not in metrics.reranked:
         raise InputError(f"it has no {measure}, only {', '.join(metrics.reranked)}")
-    systems = {name: getattr(metrics, name) for name in (FIRST_STAGE, ORIGINAL, SHUFFLED)}
+    systems = {name: getattr(metrics, name) for name in VALIDATED}
     means = {name: values[measure] for name, values in systems.items() if measure in values}
     saved = read_per_query(folder) if (folder / PER_QUERY_FILE).exists() else {}
     by_qid = {name: saved[name][measure] for name in means if saved.get(name, {}).get(measure)}

@@ -6,13 +6,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from lightning_rerank.comparison.results import FIRST_STAGE, ORIGINAL, SHUFFLED
 from lightning_rerank.comparison.rows import Row
+from lightning_rerank.evaluation.names import (
+    FIRST_STAGE,
+    RERANKED,
+    SHUFFLED,
+)
 from lightning_rerank.evaluation.report.table import printable
-from lightning_rerank.evaluation.significance import ALPHA, PairedTest, format_p
+from lightning_rerank.evaluation.significance import ALPHA
 from lightning_rerank.evaluation.spreadsheet import Cell
 
-SYSTEMS = {FIRST_STAGE: "first stage", ORIGINAL: "original", SHUFFLED: "shuffled"}
+SYSTEMS = {FIRST_STAGE: "first stage", RERANKED: "original", SHUFFLED: "shuffled"}
 _TEST_COLUMNS = ("difference", "low", "high", "p_holm", "wins", "ties", "losses")
 
 
@@ -55,16 +59,18 @@ class Comparison(Struct, frozen=True):
 
     def records(self) -> Iterator[list[Cell]]:
         columns = ["runs", "queries", "baseline", "first_stage"]
-        for system in (ORIGINAL, SHUFFLED):
+        for system in (RERANKED, SHUFFLED):
             name = SYSTEMS[system]
             columns += [name, *(f"{name}_{column}" for column in ("std", *_TEST_COLUMNS))]
         yield [*self.keys, *columns, "training_seconds", "notes"]
         for row in self.rows:
-            queries = len(row.by_qid(ORIGINAL)) if row.knows_its_queries else None
+            queries = len(row.by_qid(RERANKED)) if row.knows_its_queries else None
             cells: list[Cell] = [*map(_as_number, row.keys.values()), len(row.results), queries]
             cells += [int(row is self.baseline), row.mean(FIRST_STAGE)]
-            for system in (ORIGINAL, SHUFFLED):
-                cells += [row.mean(system), row.spread(system), *_numbers(row.tests.get(system))]
+            for system in (RERANKED, SHUFFLED):
+                test = row.tests.get(system)
+                cells += [row.mean(system), row.spread(system)]
+                cells += test.numbers if test else [None] * len(_TEST_COLUMNS)
             yield [*cells, row.seconds, "; ".join(self._caveats(row))]
 
     def legend(self) -> list[str]:
@@ -112,19 +118,11 @@ class Comparison(Struct, frozen=True):
             return
         if test := row.tests.get(system):
             yield f"{test.difference:+.4f}"
-            p_value = format_p(test.p_value) + "*" * test.significant
-            yield f"p {p_value}, {test.wins}/{test.ties}/{test.losses}"
+            yield f"p {test.starred_p}, {test.tally}"
         elif row is self.baseline:
             yield "baseline"
         elif self.has_other_queries(row):
             yield "other queries"
-
-
-def _numbers(test: PairedTest | None) -> list[Cell]:
-    if test is None:
-        return [None] * len(_TEST_COLUMNS)
-    gap = test.difference
-    return [gap.mean, gap.low, gap.high, test.p_value, test.wins, test.ties, test.losses]
 
 
 def _as_number(value: str) -> Cell:

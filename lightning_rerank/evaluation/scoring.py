@@ -16,6 +16,11 @@ from lightning_rerank.evaluation.metrics import (
     measure_per_query,
     missing_queries,
 )
+from lightning_rerank.evaluation.names import (
+    BASELINE,
+    FIRST_STAGE,
+    RERANKED,
+)
 from lightning_rerank.evaluation.segments import by_segment
 from lightning_rerank.evaluation.significance import (
     PairedTest,
@@ -27,7 +32,6 @@ from lightning_rerank.evaluation.significance import (
 from lightning_rerank.evaluation.testset import TestSet
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
-FIRST_STAGE, BASELINE, RERANKED = "first_stage", "baseline", "reranked"
 SYSTEMS = {FIRST_STAGE: "first stage", BASELINE: "baseline", RERANKED: "reranked"}
 
 Means = dict[str, float]

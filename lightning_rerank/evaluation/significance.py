@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from scipy import stats
 
 from lightning_rerank.errors import InputError
@@ -43,6 +43,19 @@ class PairedTest(Struct, frozen=True):
     @property
     def significant(self) -> bool:
         return self.p_value < ALPHA
+
+    @property
+    def starred_p(self) -> str:
+        return format_p(self.p_value) + "*" * self.significant
+
+    @property
+    def tally(self) -> str:
+        return f"{self.wins}/{self.ties}/{self.losses}"
+
+    @property
+    def numbers(self) -> list[float | None]:
+        """The difference, its interval, p, and the tally: a spreadsheet's cells."""
+        return [*astuple(self.difference), self.p_value, self.wins, self.ties, self.losses]
 
 
 def estimate_mean(values: Iterable[float]) -> Estimate:

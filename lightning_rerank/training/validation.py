@@ -16,11 +16,15 @@ from lightning_rerank.evaluation.metrics import (
     means,
     measure_per_query,
 )
+from lightning_rerank.evaluation.names import (
+    FIRST_STAGE,
+    MEASURE,
+    RERANKED,
+    SHUFFLED,
+)
 from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.scorer import Scorer
-
-MEASURE = "nDCG@10"
 
 
 class Outcome(NamedTuple):
@@ -54,11 +58,7 @@ class Validation:
                 shown = [reorder(ranking, "shuffled", self._seed, depth) for ranking in lists]
                 shuffled = rerank_together(shown, scorer, method, depth, world, "Shuffled")
         scorer.backbone.train()
-        runs = {
-            "first_stage": first_stage_run(lists),
-            "reranked": original,
-            "reranked_shuffled": shuffled,
-        }
+        runs = {FIRST_STAGE: first_stage_run(lists), RERANKED: original, SHUFFLED: shuffled}
         values = {
             name: measure_per_query(run, self._qrels, [MEASURE]) for name, run in runs.items()
         }

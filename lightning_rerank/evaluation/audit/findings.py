@@ -10,6 +10,10 @@ from lightning_rerank.data.lists import Qrels, Run
 from lightning_rerank.evaluation.audit.plan import ORIGINAL, REVERSED, Plan
 from lightning_rerank.evaluation.curve import Curve, consistency_curve
 from lightning_rerank.evaluation.metrics import first_stage_run, measure_per_query
+from lightning_rerank.evaluation.names import (
+    FIRST_STAGE,
+    MEASURE,
+)
 from lightning_rerank.evaluation.significance import (
     Estimate,
     PairedTest,
@@ -21,7 +25,6 @@ from lightning_rerank.evaluation.significance import (
 from lightning_rerank.ranking.driver import as_run
 from lightning_rerank.ranking.ranked import Ranked
 
-MEASURE = "nDCG@10"
 EFFECTS = {
     "first_minus_last": f"{MEASURE}, best passage first minus last",
     "ends_minus_middle": f"{MEASURE}, at the ends minus in the middle",
@@ -80,7 +83,7 @@ def analyse(plan: Plan, rankings: Sequence[Sequence[Ranked]], qrels: Qrels) -> F
     pairs = combinations(ranks.swapaxes(0, 1), 2)
     agreement = estimate_mean(np.mean([_kendall_tau(*pair) for pair in pairs], axis=0))
     orders = {
-        "first_stage": quality(first_stage_run(plan.lists)),
+        FIRST_STAGE: quality(first_stage_run(plan.lists)),
         "original": by_view[ORIGINAL],
         "shuffled": shuffled,
         "reversed": by_view[REVERSED],

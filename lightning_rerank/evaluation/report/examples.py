@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.evaluation.assessment import Evaluation
-from lightning_rerank.evaluation.scoring import RERANKED, SYSTEMS
+from lightning_rerank.evaluation.names import (
+    RERANKED,
+)
+from lightning_rerank.evaluation.scoring import SYSTEMS
 
 _QUERIES = 5
 _PASSAGES = 3

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
+from lightning_rerank.evaluation.names import (
+    RERANKED,
+)
 from lightning_rerank.evaluation.report.table import TEST_COLUMNS, Table, cells_of
-from lightning_rerank.evaluation.scoring import RERANKED, SYSTEMS, Scores
+from lightning_rerank.evaluation.scoring import SYSTEMS, Scores
 from lightning_rerank.evaluation.significance import PairedTest, corrected, only_ndcg_rises
 from lightning_rerank.evaluation.spreadsheet import Cell
 
@@ -47,8 +50,7 @@ class Overview:
         tested = ["difference", "low", "high", "p", "wins", "ties", "losses"]
         yield ["test set", "measure", *self._systems, *tested]
         for label, name, means, test in self._rows():
-            interval = [test.difference.mean, test.difference.low, test.difference.high]
-            yield [label, name, *means, *interval, test.p_value, test.wins, test.ties, test.losses]
+            yield [label, name, *means, *test.numbers]
 
     def _rows(self) -> Iterator[tuple[str, str, list[float | None], PairedTest]]:
         for name in self._measures:

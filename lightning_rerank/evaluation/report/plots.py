@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.embedding import embed
-from lightning_rerank.evaluation.audit.findings import MEASURE
+from lightning_rerank.evaluation.names import (
+    MEASURE,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

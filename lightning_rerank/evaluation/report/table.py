@@ -7,7 +7,7 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from lightning_rerank.evaluation.significance import PairedTest, format_p
+from lightning_rerank.evaluation.significance import PairedTest
 
 TEST_COLUMNS = ["difference [95% interval]", "p", "W/T/L"]
 
@@ -42,8 +42,7 @@ class Table(NamedTuple):
 def cells_of(test: PairedTest | None) -> list[str]:
     if test is None:
         return []
-    p_value = format_p(test.p_value).replace(" ", "") + "*" * test.significant
-    return [f"{test.difference:+.4f}", p_value, f"{test.wins}/{test.ties}/{test.losses}"]
+    return [f"{test.difference:+.4f}", test.starred_p.replace(" ", ""), test.tally]
 
 
 def printable(text: str) -> str:

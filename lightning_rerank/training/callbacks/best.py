@@ -8,9 +8,14 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
+from lightning_rerank.evaluation.names import (
+    MEASURE,
+    RERANKED,
+    SHUFFLED,
+)
 from lightning_rerank.training.callbacks.checkpoints import Checkpoints
 from lightning_rerank.training.callbacks.monitor import Monitor
-from lightning_rerank.training.validation import MEASURE, Validation
+from lightning_rerank.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -84,4 +89,4 @@ class KeepBest(Callback):
 
 
 def _score(validated: dict[str, Any]) -> float:
-    return fmean(validated[system][MEASURE] for system in ("reranked", "reranked_shuffled"))
+    return fmean(validated[system][MEASURE] for system in (RERANKED, SHUFFLED))

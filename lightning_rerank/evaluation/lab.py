@@ -18,10 +18,12 @@ from lightning_rerank.evaluation.attention import AttentionStudy
 from lightning_rerank.evaluation.audit.embedding import can_embed
 from lightning_rerank.evaluation.audit.plan import Plan, plan_audit
 from lightning_rerank.evaluation.jobs import Job, Worker
+from lightning_rerank.evaluation.names import (
+    RERANKED,
+)
 from lightning_rerank.evaluation.outcome import AuditRankings, Outcome, Reranking
 from lightning_rerank.evaluation.rivals import Rival, read_rivals
 from lightning_rerank.evaluation.saved_work import describe_files
-from lightning_rerank.evaluation.scoring import RERANKED
 from lightning_rerank.evaluation.testset import TestSet
 from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.ranking.consistency import aggregate

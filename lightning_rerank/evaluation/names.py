@@ -1,0 +1,11 @@
+"""What results are called, wherever they are written or read."""
+
+METRICS_FILE, RUN_FILE = "metrics.json", "run.trec"
+
+FIRST_STAGE, BASELINE = "first_stage", "baseline"
+RERANKED, SHUFFLED = "reranked", "reranked_shuffled"
+VALIDATED = FIRST_STAGE, RERANKED, SHUFFLED
+"""The systems that a training run reports."""
+
+MEASURE = "nDCG@10"
+"""Validation and the audit use no other."""
