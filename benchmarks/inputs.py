@@ -13,7 +13,7 @@ from lightning_rerank.data.lines import read_lines
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers import read_lists
 from lightning_rerank.data.stdlib import code_search
-from lightning_rerank.data.trec import read_qrels, with_labels
+from lightning_rerank.data.trec import read_qrels, relabel
 
 # Width, layers, heads, key heads and MLP width of Llama models with no trained weights.
 RANDOM_MODELS = {
@@ -76,7 +76,8 @@ def _collection(case: Case, data: Path | None) -> Iterator[RankingList]:
     folder = data / case.collection
     if case.collection == "trec-dl21":
         lists = read_lists(folder / "bm25.top100.jsonl.gz")
-        yield from with_labels(lists, read_qrels(folder / "qrels.txt"))
+        qrels = read_qrels(folder / "qrels.txt")
+        yield from (relabel(each, qrels.get(each.qid, {})) for each in lists)
     elif case.collection == "selqa":
         yield from read_lists(folder / "train.jsonl")
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Self
+from unicodedata import normalize
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
@@ -55,6 +56,12 @@ class RankingList(Struct, frozen=True):
         if any(candidate.label is not None for candidate in self.candidates):
             return [candidate.label or 0.0 for candidate in self.candidates]
         return [candidate.teacher_score or 0.0 for candidate in self.candidates]
+
+
+def query_key(query: str) -> int:
+    """Blind to letter case, spacing, Unicode form and the closing punctuation."""
+    text = " ".join(normalize("NFKC", query).casefold().split()).rstrip(" ?.!")
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
 
 def fingerprint(lists: Iterable[RankingList]) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from lightning_rerank.data.lists import RankingList
-from lightning_rerank.data.store.shelf import Shelf, query_key
+from lightning_rerank.data.lists import RankingList, query_key
+from lightning_rerank.data.store.shelf import Shelf
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.data import Overlap
 

@@ -13,15 +13,14 @@ from collections.abc import Iterator
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate, Qrels, RankingList
 from lightning_rerank.errors import InputError
-
-Split = Literal["train", "val", "test"]
+from lightning_rerank.settings.data import SplitName
 
 # In the larger training corpus, the top 10 alone are too hard for a short run to learn from.
 _DEPTHS = {"train": 50, "val": 10, "test": 10}
@@ -47,12 +46,12 @@ class _Function(NamedTuple):
     code: str
 
 
-def code_search(split: Split) -> tuple[list[RankingList], Qrels]:
+def code_search(split: SplitName) -> tuple[list[RankingList], Qrels]:
     """BM25's top candidates for each query among the split's own functions, and the qrels.
 
     No answer is added where BM25 misses it. The lists are in a fixed random order.
     """
-    if split not in get_args(Split):
+    if split not in get_args(SplitName):
         raise InputError(f"split must be train, val or test, not {split!r}")
     functions = [each for each in _distinct_functions() if _split_of(each.name) == split]
     if not functions:
@@ -90,7 +89,7 @@ def _bm25_scores(functions: list[_Function], corpus: list[Candidate]) -> Iterato
         yield index.get_scores_from_ids(index.get_tokens_ids(terms(function.query)))
 
 
-def _split_of(name: str) -> Split:
+def _split_of(name: str) -> SplitName:
     # A module and its private half, such as datetime and _pydatetime, stay together.
     package = name.partition(".")[0].removeprefix("_py").lstrip("_")
     bucket = _hash(_SPLIT_SALT + package) % 10

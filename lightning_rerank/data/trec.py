@@ -81,15 +81,8 @@ def check_run_ids(lists: Sequence[RankingList]) -> None:
                 raise InputError(f"{where}: {key} {value!r} {fault}, which a TREC run cannot hold")
 
 
-def with_labels(lists: Sequence[RankingList], qrels: Qrels) -> list[RankingList]:
-    """Label the lists that the qrels cover from the qrels alone, and leave the others unchanged."""
-    return [
-        relabel(ranking, qrels[ranking.qid]) if ranking.qid in qrels else ranking
-        for ranking in lists
-    ]
-
-
 def relabel(ranking: RankingList, labels: dict[str, float]) -> RankingList:
+    """A candidate that `labels` lacks becomes unjudged."""
     candidates = (replace(each, label=labels.get(each.docid)) for each in ranking.candidates)
     return replace(ranking, candidates=tuple(candidates))
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from lightning_rerank.losses.ranks import rank_span
@@ -28,15 +27,6 @@ class Targets:
         for name in ("labels", "teacher_scores"):
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, values.float().where(self.mask, 0))
-
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Targets":
-        """The same targets on another device."""
-
-        def move(values: Tensor) -> Tensor:
-            return values.to(device, non_blocking=non_blocking)
-
-        teacher_scores = None if self.teacher_scores is None else move(self.teacher_scores)
-        return Targets(move(self.labels), move(self.mask), teacher_scores)
 
     @property
     def ranks(self) -> Tensor:

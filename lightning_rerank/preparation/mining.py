@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.data.store.shelf import query_key
+from lightning_rerank.data.lists import Candidate, RankingList, query_key
 from lightning_rerank.preparation.bm25 import Bm25
 from lightning_rerank.preparation.matching import is_answer, repeats, word_pairs
 from lightning_rerank.preparation.options import Mining

@@ -13,11 +13,11 @@ from lightning_rerank.data.readers import (
     stream_corpus,
 )
 from lightning_rerank.data.readers.collection import own_qrels
-from lightning_rerank.data.readers.options import SplitName
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.corpus import Corpus, absorb, by_docid, with_judged
 from lightning_rerank.preparation.options import Options
 from lightning_rerank.preparation.splitting import Sides
+from lightning_rerank.settings.data import SplitName
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,7 @@ from itertools import combinations
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from lightning_rerank.data.lists import RankingList
-from lightning_rerank.data.store.shelf import query_key
+from lightning_rerank.data.lists import RankingList, query_key
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.matching import is_answer, normalised
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.data.trec import check_run_ids, read_qrels, read_run, with_labels, write_run
+from lightning_rerank.data.trec import check_run_ids, read_qrels, read_run, relabel, write_run
 from lightning_rerank.errors import InputError
 
 HEADER = "query-id\tcorpus-id\tscore\n"
@@ -111,9 +111,7 @@ def test_ids_that_a_run_cannot_hold(qid, docid, message):
         check_run_ids([good, bad])
 
 
-def test_qrels_replace_all_the_labels_of_their_queries_only():
+def test_qrels_replace_all_the_labels_of_a_list():
     candidates = (Candidate("a", "", label=3), Candidate("b", ""), Candidate("c", "", label=1))
-    lists = [RankingList(qid, "tides", candidates) for qid in ("judged", "other")]
-    judged, other = with_labels(lists, {"judged": {"b": 2, "c": 0, "unretrieved": 1}})
+    judged = relabel(RankingList("1", "tides", candidates), {"b": 2, "c": 0, "unretrieved": 1})
     assert [candidate.label for candidate in judged.candidates] == [None, 2, 0]
-    assert other == lists[1]

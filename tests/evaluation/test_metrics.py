@@ -7,7 +7,7 @@ import pytest
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers import read_lists
-from lightning_rerank.data.trec import read_qrels, read_run, with_labels
+from lightning_rerank.data.trec import read_qrels, read_run, relabel
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import check_measures, first_stage_run, judgements, measure
 
@@ -158,7 +158,7 @@ def test_published_dl19_runs(name, reference):
 @needs_collections
 def test_dl19_lists_against_the_full_qrels_and_against_their_own_labels():
     qrels = read_qrels(DL19 / "qrels.txt")
-    lists = with_labels(read_lists(DL19 / "bm25.top100.jsonl.gz"), qrels)
+    lists = [relabel(each, qrels[each.qid]) for each in read_lists(DL19 / "bm25.top100.jsonl.gz")]
     assert round(ndcg_in_order(lists, qrels), 4) == 0.5058
     assert round(ndcg_in_order(lists), 4) == 0.5456
 

@@ -212,7 +212,8 @@ def test_runs_on_another_device_without_reading_values(case):
     # Tensors on the meta device hold no data, so .item() or a stray CPU tensor would raise.
     targets = taught(GRADED, MASK)
     loss = prepared(case, targets).to("meta")
-    assert loss(torch.zeros(MASK.shape, device="meta"), targets.to("meta")).is_meta
+    on_meta = Targets(*(each.to("meta") for each in vars(targets).values()))
+    assert loss(torch.zeros(MASK.shape, device="meta"), on_meta).is_meta
 
 
 def test_a_small_model_learns_to_rank(case):

@@ -1,14 +1,12 @@
 """One source's lists, with an index that spares training from walking through them."""
 
 from collections.abc import Iterable, Iterator
-from hashlib import blake2b
 from typing import Protocol
-from unicodedata import normalize
 
 import numpy as np
 
 from lightning_rerank.data.labelling import Labelled, has_signal, only_judged
-from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.lists import RankingList, query_key
 
 INDEX = np.dtype(
     [
@@ -75,9 +73,3 @@ def targets_row(labelled: Labelled, drop_unjudged: bool) -> np.ndarray:
     ranking = as_trained(labelled, drop_unjudged)
     teacher_scores = [each.teacher_score or 0.0 for each in ranking.candidates]
     return np.array([ranking.labels, teacher_scores], np.float32).T
-
-
-def query_key(query: str) -> int:
-    """Blind to letter case, spacing, Unicode form and the closing punctuation."""
-    text = " ".join(normalize("NFKC", query).casefold().split()).rstrip(" ?.!")
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())

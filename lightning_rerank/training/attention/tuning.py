@@ -16,9 +16,8 @@ import numpy as np
 from msgspec import structs
 
 from lightning_rerank.data.augmentation import reorder
-from lightning_rerank.data.lists import Qrels, RankingList
+from lightning_rerank.data.lists import Qrels, RankingList, query_key
 from lightning_rerank.data.splits import Split
-from lightning_rerank.data.store.shelf import query_key
 from lightning_rerank.distributed.queries import group_queries, map_groups
 from lightning_rerank.distributed.reranking import scoring_with_progress
 from lightning_rerank.distributed.world import World
