@@ -163,15 +163,15 @@ class _Run:
 
         tuning = world.together(check)
         world.on_first(lambda: self._connect(resume=False))
-        metrics = tuning.fit(self.folder)
+        tuned = tuning.fit(self.folder)
 
         def save() -> None:
             start_afresh(self.folder)
             self.config.write(self.folder)
-            tuning.save(self.folder)
+            tuned.save(self.folder)
             if self._wandb:
-                self._wandb.summary.update(metrics)
-            self._finish(metrics, "The chosen settings are in")
+                self._wandb.summary.update(tuned.metrics)
+            self._finish(tuned.metrics, "The chosen settings are in")
 
         world.on_first(save)
 

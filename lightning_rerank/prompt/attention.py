@@ -10,6 +10,8 @@ from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.template import Template
 from lightning_rerank.settings.scorer import AttentionSettings
 
+_SHORTER = "data.max_passage_tokens or the passages in one prompt (depth, schedule.window)"
+
 
 class AttentionLayout:
     """The passes are: query and instruction, null query and instruction, null query alone."""
@@ -29,17 +31,14 @@ class AttentionLayout:
 
     def encode(self, ranking: RankingList, *, with_answer: bool = False) -> Prompt:
         prompt = self._assemble(ranking, self._passages(ranking))
-        self._require_fit(ranking, prompt)
+        self.template.require_fit(ranking, prompt.reach, lower=_SHORTER)
         return prompt
 
     def check(self, lists: Iterable[RankingList], width: int, *, with_answer: bool = False) -> None:
         assemble = self.with_every_pass()._assemble
-        longest_possible = (0,) * self.template.max_passage_tokens
         for ranking in lists:
             size = min(width, len(ranking))
-            if not self.template.fits(assemble(ranking, [longest_possible] * size).reach):
-                passages = sorted(self._passages(ranking), key=len, reverse=True)
-                self._require_fit(ranking, assemble(ranking, passages[:size]))
+            self.template.check_longest(ranking, size, self._passages, assemble, lower=_SHORTER)
 
     def line_ends(self, ranking: RankingList) -> list[int]:
         """Where in the prompt each candidate's line has its last token."""
@@ -81,7 +80,3 @@ class AttentionLayout:
         tokens, names = zip(*((t, name) for name, piece in pieces for t in piece), strict=True)
         span = [place for place, name in enumerate(names) if name in read]
         return tokens[: span[-1] + 1], span
-
-    def _require_fit(self, ranking: RankingList, prompt: Prompt) -> None:
-        advice = "data.max_passage_tokens or the passages in one prompt (depth, schedule.window)"
-        self.template.require_fit(ranking, prompt.reach, lower=advice)

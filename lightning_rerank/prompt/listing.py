@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import accumulate, chain
 
 from lightning_rerank.data.lists import RankingList
@@ -12,6 +13,7 @@ from lightning_rerank.prompt.template import Template
 from lightning_rerank.settings.scorer import ListingSettings
 
 _FEWER_PASSAGES = "the passages in one prompt (data.list_size, schedule.window)"
+_SHORTER = f"data.max_passage_tokens or {_FEWER_PASSAGES}"
 
 
 class Listing(ABC):
@@ -30,19 +32,15 @@ class Listing(ABC):
     def encode(self, ranking: RankingList, *, with_answer: bool = False) -> Prompt:
         grades = _grades(ranking) if with_answer else None
         prompt = self._assemble(ranking, self._passages(ranking), grades)
-        self._require_fit(ranking, prompt)
+        self.template.require_fit(ranking, prompt.reach, lower=_SHORTER)
         return prompt
 
     def check(self, lists: Iterable[RankingList], width: int, *, with_answer: bool = False) -> None:
-        longest_possible = (0,) * self.template.max_passage_tokens
         for ranking in lists:
             size = min(width, len(ranking))
             grades = [[index] for index in range(size)] if with_answer else None
-            worst_case = self._assemble(ranking, [longest_possible] * size, grades)
-            # Most lists fit whatever their passages hold, and need not be tokenized here.
-            if not self.template.fits(worst_case.reach):
-                passages = sorted(self._passages(ranking), key=len, reverse=True)
-                self._require_fit(ranking, self._assemble(ranking, passages[:size], grades))
+            assemble = partial(self._assemble, grades=grades)
+            self.template.check_longest(ranking, size, self._passages, assemble, lower=_SHORTER)
 
     def line_ends(self, ranking: RankingList) -> list[int]:
         """Where in the prompt each candidate's line has its last token."""
@@ -78,10 +76,6 @@ class Listing(ABC):
         else:
             lines = [passage + markup(f" [{name}]\n") for name, passage in named]
         return [header, *lines, footer]
-
-    def _require_fit(self, ranking: RankingList, prompt: Prompt) -> None:
-        advice = f"data.max_passage_tokens or {_FEWER_PASSAGES}"
-        self.template.require_fit(ranking, prompt.reach, lower=advice)
 
 
 def _grades(ranking: RankingList) -> list[list[int]]:

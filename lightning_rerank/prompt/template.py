@@ -1,12 +1,12 @@
 """The text around the passages, and the limits on a prompt's size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.chat import ChatFrame
-from lightning_rerank.prompt.prompt import Tokens
+from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.settings.scorer import PromptSettings
 
@@ -33,12 +33,27 @@ class Template:
             self.encoder.fill(self.wording.footer + self.frame.closing, fields),
         )
 
-    def fits(self, length: int) -> bool:
-        return self.context is None or length <= self.context
+    def check_longest(
+        self,
+        ranking: RankingList,
+        size: int,
+        passages: Callable[[RankingList], list[Tokens]],
+        assemble: Callable[[RankingList, Sequence[Tokens]], Prompt],
+        *,
+        lower: str,
+    ) -> None:
+        """Raises InputError unless the `size` longest passages fit in one prompt."""
+        # Most lists fit whatever their passages hold, and need not be tokenized here.
+        if not self._fits(assemble(ranking, [(0,) * self.max_passage_tokens] * size).reach):
+            longest = sorted(passages(ranking), key=len, reverse=True)[:size]
+            self.require_fit(ranking, assemble(ranking, longest).reach, lower=lower)
 
     def require_fit(self, ranking: RankingList, length: int, *, lower: str) -> None:
-        if not self.fits(length):
+        if not self._fits(length):
             raise InputError(
                 f"{ranking.origin}: the prompt takes {length} tokens, but the model's context "
                 f"holds {self.context}. Lower {lower}, or shorten the query."
             )
+
+    def _fits(self, length: int) -> bool:
+        return self.context is None or length <= self.context

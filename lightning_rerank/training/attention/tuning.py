@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
+from transformers import PreTrainedTokenizerBase
 
 from lightning_rerank.data.augmentation import reorder
 from lightning_rerank.data.lists import Qrels, RankingList, query_key
@@ -23,7 +24,7 @@ from lightning_rerank.distributed.reranking import scoring_with_progress
 from lightning_rerank.distributed.world import World
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import judgements
-from lightning_rerank.model.saving import save_model
+from lightning_rerank.model.saving import RerankerSpec, save_model
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.attention import AttentionScorer
 from lightning_rerank.scorers.blueprint import Blueprint
@@ -31,15 +32,27 @@ from lightning_rerank.settings.run import RunSettings
 from lightning_rerank.settings.scorer import AttentionSettings
 from lightning_rerank.training.attention.choice import choose
 from lightning_rerank.training.attention.evidence import Evidence
-from lightning_rerank.training.validation import Validation
+from lightning_rerank.training.validation import Outcome, Validation
 
 _SCRATCH = ".attention-"
 
 log = logging.getLogger(__name__)
 
 
+class Tuned(NamedTuple):
+    spec: RerankerSpec
+    tokenizer: PreTrainedTokenizerBase
+    outcome: Outcome
+    metrics: dict[str, Any]
+    """On validation, ranked as `evaluate.py` would, and what was chosen."""
+
+    def save(self, folder: Path) -> None:
+        save_model(folder / "model", None, self.tokenizer, self.spec)
+        self.outcome.write(folder)
+
+
 class Tuning:
-    """Making one checks all that can be checked. Then `fit`, and `save`."""
+    """Making one checks all that can be checked. Then `fit`."""
 
     def __init__(self, settings: RunSettings, val: Split, world: World) -> None:
         if settings.checkpoint:
@@ -57,8 +70,8 @@ class Tuning:
         if not self._prompts:
             raise InputError(f"No validation list has a relevant passage in depth={settings.depth}")
 
-    def fit(self, folder: Path) -> dict[str, Any]:
-        """Returns the validation metrics of the chosen settings, ranked as `evaluate.py` would."""
+    def fit(self, folder: Path) -> Tuned:
+        """`folder` holds the evidence meanwhile."""
         settings, start = self._settings, time.perf_counter()
         spec = self._blueprint.spec
         assert isinstance(spec.scorer, AttentionSettings)
@@ -74,20 +87,19 @@ class Tuning:
         self._blueprint = replace(self._blueprint, spec=structs.replace(spec, scorer=best))
         validation = Validation(self._val, self.method, depth=settings.depth, seed=settings.seed)
         scorer = self._load()
-        self._precision = scorer.backbone.hardware.precision
-        self._outcome = validation.run(scorer, self._world)
+        outcome = validation.run(scorer, self._world)
         by_lambda = sorted((each.lambda_in_use, quality) for each, quality in tried)
         calibration = {"lambda": best.lambda_, "by_lambda": {str(k): v for k, v in by_lambda}}
         chosen = {"heads": best.heads} | (calibration if best.calibrate else {})
         seconds = round(time.perf_counter() - start, 1)
-        return self._outcome.metrics | {"tuning": chosen, "seconds": seconds}
-
-    def save(self, folder: Path) -> None:
-        spec = self._blueprint.spec
-        queries = tuple(sorted({query_key(each.query) for each in self._prompts}))
-        spec = structs.replace(spec, has_weights=False, precision=self._precision, tuned_on=queries)
-        save_model(folder / "model", None, self._blueprint.tokenizer, spec)
-        self._outcome.write(folder)
+        spec = structs.replace(
+            self._blueprint.spec,
+            has_weights=False,
+            precision=scorer.backbone.hardware.precision,
+            tuned_on=tuple(sorted({query_key(each.query) for each in self._prompts})),
+        )
+        metrics = outcome.metrics | {"tuning": chosen, "seconds": seconds}
+        return Tuned(spec, self._blueprint.tokenizer, outcome, metrics)
 
     def _parts(self, ranking: RankingList) -> list[RankingList]:
         """Shuffled, or a head would win by favouring the positions where answers tend to be.
