@@ -65,6 +65,10 @@ def place(
 ) -> tuple[Path, list[Path]]:
     """The folder of the whole call, and that of each test set. For one set they are the same."""
     suffix = ""
+    if job and not settings.output_dir:
+        # The default folder says these already, and is where `compare` looks.
+        is_a_runs_model = Path(settings.checkpoint or "").name == "model"
+        job = job.without("order", *["checkpoint"] * is_a_runs_model)
 
     def folder_of(name: str, extra: str = "") -> Path:
         default = default_folder(settings, _short(name + suffix + extra))
@@ -116,7 +120,7 @@ def _method_parts(
             OmegaConf.select(each, f"{key}.name" if is_group else key)
             for each in (config, OmegaConf.create(dict(trained)))
         )
-        is_swept = job is not None and f"__{key}-" in f"__{job.name}"
+        is_swept = job is not None and key in job.parts
         if value != before and not is_swept:
             text = str(value)
             text = text if re.fullmatch(r"[\w.]+", text) else f"_{_digest(text)}"

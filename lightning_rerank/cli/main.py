@@ -9,33 +9,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import TypeVar
 
 import hydra
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import CompactHydraException
 from omegaconf import DictConfig
 
 from lightning_rerank.cli.heap import restart_with_lean_heap
+from lightning_rerank.cli.overrides import for_hydra
 from lightning_rerank.cli.process import set_up_process
 from lightning_rerank.cli.sweep import SweepJob, sweep_job
 from lightning_rerank.errors import RerankError
 
+T = TypeVar("T")
+
 _HYDRA_COMMANDS = ("train", "evaluate")
 COMMANDS = (*_HYDRA_COMMANDS, "prepare", "compare", "export")
 
-_PATH_KEYS = {
-    *(
-        "checkpoint",
-        "run",
-        "name",
-        "output_dir",
-        "model.name",
-        "loss.propensity",
-        "loss.ips.reference",
-    ),
-    *("data.train", "data.val", "data.test", "data.qrels", "data.topics", "data.corpus"),
-    *("scorer.template", "baseline"),
-}
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries the configs inside the package. A clone has them beside it.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -61,9 +51,7 @@ def run(command: str, arguments: Sequence[str]) -> None:
         return
     if command == "train":
         restart_with_lean_heap()
-    # Hydra takes no flag between two overrides.
-    in_order = sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
-    arguments = sys.argv[1:] = list(map(_quote_path, in_order))
+    arguments = sys.argv[1:] = _or_exit(partial(for_hydra, arguments))
 
     @hydra.main(str(CONF), command, version_base="1.3")
     def one_job(config: DictConfig) -> None:
@@ -82,9 +70,9 @@ def _main_of(command: str) -> Callable[..., None]:
     return import_module(f"lightning_rerank.cli.{command}").main
 
 
-def _or_exit(work: Callable[[], None]) -> None:
+def _or_exit(work: Callable[[], T]) -> T:
     try:
-        work()
+        return work()
     except (RerankError, OSError) as error:
         if os.environ.get("HYDRA_FULL_ERROR"):
             raise
@@ -106,12 +94,3 @@ def _or_go_on(work: Callable[[], None], job: SweepJob) -> None:
     raise CompactHydraException(
         f"{failure}\nA rerun without overwrite=true does only the failed jobs."
     )
-
-
-def _quote_path(argument: str) -> str:
-    """Hydra's grammar takes a path with `~`, brackets or accents only in quotes."""
-    key, _, value = argument.partition("=")
-    is_hydras = value in ("", "null") or value[0] in "'\"[" or "," in value
-    if key not in _PATH_KEYS or is_hydras:
-        return argument
-    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"

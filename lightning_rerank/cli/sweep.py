@@ -19,7 +19,17 @@ _LONGEST_PART = 40
 class SweepJob(NamedTuple):
     sweep: str
     """A name for a sweep that was given none."""
-    name: str
+    parts: dict[str, str]
+    """Each swept key's share of the job's name."""
+
+    @property
+    def name(self) -> str:
+        return "__".join(self.parts.values()) or "job"
+
+    def without(self, *keys: str) -> "SweepJob | None":
+        """None, if nothing else is swept."""
+        parts = {key: part for key, part in self.parts.items() if key not in keys}
+        return self._replace(parts=parts) if parts else None
 
 
 def _swept_keys(arguments: Sequence[str]) -> set[str]:
@@ -39,8 +49,8 @@ def sweep_job(arguments: Sequence[str]) -> SweepJob | None:
     swept = _swept_keys(arguments) | set(map(_key, hydra.sweeper.get("params") or ()))
     overrides = sorted(hydra.overrides.task, key=_key)
     shared = [each for each in overrides if _key(each) not in swept and not _places(_key(each))]
-    name = "__".join(_as_name(each) for each in overrides if _key(each) in swept)
-    return SweepJob(f"sweep-{_digest(repr([*shared, *sorted(swept)]))}", name or "job")
+    parts = {_key(each): _as_name(each) for each in overrides if _key(each) in swept}
+    return SweepJob(f"sweep-{_digest(repr([*shared, *sorted(swept)]))}", parts)
 
 
 def _key(override: str) -> str:

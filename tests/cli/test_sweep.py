@@ -1,5 +1,7 @@
 import csv
 import io
+from pathlib import Path
+from statistics import fmean
 
 import pytest
 import yaml
@@ -84,6 +86,26 @@ def test_the_shipped_ablations_run_and_compare(train, command, tmp_path, capsys,
     capsys.readouterr()
     command("compare", sweep, "--format", "csv")
     assert len(capsys.readouterr().out.splitlines()) == jobs + 1
+
+
+@pytest.mark.parametrize(("seeds", "count"), [("1,2", 2), ("range(1,2)", 1)])
+def test_one_command_tests_every_model_in_both_orders(train, command, gold, capsys, seeds, count):
+    sweep = train(Path("my [first] sweep"), "-m", f"seed={seeds}")
+    models = f"checkpoint={sweep}/*/model"
+    command("evaluate", models, "order=original,shuffled", f"data.test={gold / 'val.jsonl'}")
+
+    capsys.readouterr()
+    command("compare", sweep, "--test", "val", "--format", "csv")
+    (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    runs = [metrics(sweep / name) for name in finished(sweep)]
+    assert int(row["runs"]) == len(runs) == count
+    assert float(row["original"]) == pytest.approx(fmean(r["reranked"]["nDCG@10"] for r in runs))
+    assert row["shuffled"]
+
+
+def test_a_pattern_that_matches_no_model_is_named(command):
+    with pytest.raises(SystemExit, match=r"checkpoint=typo/\*/model matches nothing"):
+        command("evaluate", "checkpoint=typo/*/model")
 
 
 def test_submitit_runs_a_job_elsewhere(arguments, tmp_path):
