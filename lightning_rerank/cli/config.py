@@ -30,9 +30,12 @@ def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
 
 
 def resolved(config: DictConfig) -> ConfigFile:
-    choices = HydraConfig.get().runtime.choices.items()
+    chosen = HydraConfig.get().runtime.choices.items()
+    choices = {key: each for key, each in chosen if not key.startswith("hydra/")}
+    if config.checkpoint:  # It brings its own.
+        choices["scorer"] = config.scorer.name
     values: Any = OmegaConf.to_container(config, resolve=True)
-    return ConfigFile(values, {key: each for key, each in choices if not key.startswith("hydra/")})
+    return ConfigFile(values, choices)
 
 
 def typed_keys() -> set[str]:

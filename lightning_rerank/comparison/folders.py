@@ -13,6 +13,7 @@ from lightning_rerank.comparison.results import (
     with_shuffled,
     with_training,
 )
+from lightning_rerank.disk import LOCK_FILE
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.names import (
     METRICS_FILE,
@@ -65,7 +66,7 @@ class Search:
                     raise InputError(f"an evaluation that is not named {test}")
                 self.results.append(result)
 
-    def _walk(self, folder: Path, seen: set[Path], in_run: bool = False) -> Iterator[Path]:
+    def _walk(self, folder: Path, seen: set[Path]) -> Iterator[Path]:
         if folder.resolve() in seen:
             return
         seen.add(folder.resolve())
@@ -76,11 +77,11 @@ class Search:
                 for child in sorted(folder.iterdir())
                 if child.is_dir() and not child.name.startswith(".")
                 if not (is_run and child.name == _EVALUATIONS)
-                for found in self._walk(child, seen, in_run or is_run)
+                for found in self._walk(child, seen)
             ]
             has_output = any((folder / name).exists() for name in (METRICS_FILE, RUN_FILE))
             # A sweep's job may fail before it writes anything.
-            is_empty_job = "=" in folder.name and not below and not in_run
+            is_empty_job = [each.name for each in folder.iterdir()] == [LOCK_FILE]
             if is_run or has_output or is_empty_job:
                 yield folder
             yield from below

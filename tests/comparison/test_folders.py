@@ -21,13 +21,14 @@ def test_a_real_run_is_read_without_torch(trained):
     assert "shuffled" in done.stdout
 
 
-def test_what_is_left_out_is_listed(run, evaluation, compare):
+def test_what_is_left_out_is_listed(run, evaluation, compare, train):
     (run("good") / "checkpoints" / "step=10").mkdir(parents=True)
     (run("running") / "metrics.json").unlink()
     (run("cut") / "metrics.json").write_text('{"reranked": ')
     config = run("edited") / "config.yaml"
     config.write_text(config.read_text() + "[")
-    Path("sweep/loss=typo").mkdir(parents=True)
+    with pytest.raises(SystemExit, match="cannot import"):
+        train(Path("sweep/typo"), "loss._target_=typo.Loss")
     evaluation("bm25/eval/dl19", LOW)
     Path("sweep/loop").symlink_to("..")
     rows, warnings = compare(".")
@@ -35,7 +36,7 @@ def test_what_is_left_out_is_listed(run, evaluation, compare):
     assert len(warnings.splitlines()) == 5
     for line in [
         "running: unfinished or failed",
-        "sweep/loss=typo: unfinished or failed",
+        "sweep/typo: unfinished or failed",
         "cut: cannot read its metrics.json",
         "edited: cannot read its config.yaml",
         "bm25/eval/dl19: an evaluation, not a validation: use --test dl19",

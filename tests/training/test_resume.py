@@ -12,6 +12,7 @@ import torch
 from filelock import FileLock
 
 from lightning_rerank import Reranker
+from lightning_rerank.cli.config_file import ConfigFile
 from tests.runs import adapter, checkpoint, finish, logged, metrics, start, wait_for
 
 NOISY = ["model.lora.dropout=0.1", "model.neftune_alpha=5", "optim.lr=0.002"]
@@ -95,6 +96,13 @@ def test_a_run_goes_on_with_other_devices_and_another_logger(stop_at, tmp_path):
     assert difference.norm() < 0.001 * adapter(whole, "checkpoints/last", "lora_B").norm()
 
 
+def test_a_run_that_ran_out_of_memory_goes_on_with_less(stop_at, tmp_path):
+    folder = stop_at(2, tmp_path / "run")
+    thrift = "model.tokens_per_pass=1", "model.activation_checkpointing=true", "checkpoint_every=1"
+    resumed, whole = stop_at(None, folder, *thrift), stop_at(None, tmp_path / "whole")
+    assert logged(resumed, "train/loss") == pytest.approx(logged(whole, "train/loss"), rel=1e-3)
+
+
 def test_sigterm_reaches_the_ranks_that_the_command_started(arguments, tmp_path):
     process = start(*arguments(tmp_path, *DDP, "trainer.max_steps=99999", "validate_every=20"))
     wait_for(process, "validation nDCG@10")
@@ -162,6 +170,7 @@ def test_training_goes_on_from_a_saved_model(train, tmp_path):
     start_from = f"checkpoint={first / 'model'}"
     second = train(tmp_path / "second", start_from, "loss=listnet", "optim.lr=1e-4")
     assert logged(second, "train/loss")[0] < logged(first, "train/loss")[0] / 2
+    assert ConfigFile.read(second).choices["scorer"] == "set"
     assert 0 < (adapter(second) - adapter(first)).abs().max() < 1e-3
     assert Reranker.from_pretrained(second / "model").scorer.layout.template.max_passage_tokens == 9
     with pytest.raises(SystemExit, match=r"has its own adapter: drop model.lora.r="):
