@@ -23,6 +23,8 @@ class Options(Struct, frozen=True):
     mine: bool
     mining: Mining
     teacher: str | None
+    teacher_only: bool
+    grades: int | None
     device: str
     precision: str
     val: float | None

@@ -13,6 +13,7 @@ from lightning_rerank.preparation import folder as files
 from lightning_rerank.preparation.bm25 import Bm25
 from lightning_rerank.preparation.mining import Miner
 from lightning_rerank.preparation.options import Mining, Options
+from lightning_rerank.preparation.relabelling import from_teacher
 from lightning_rerank.preparation.source import read_field, read_source
 from lightning_rerank.preparation.splitting import (
     Sides,
@@ -62,6 +63,13 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         if miner and "train" in sides:
             sides["train"] = list(map(miner.without_teachers_favourites, sides["train"]))
 
+    qrels = source.qrels
+    if (options.teacher_only or options.grades) and "train" in sides:
+        sides["train"] = from_teacher(sides["train"], options.grades)
+        # With data.qrels, their judgements would come back.
+        taught = {ranking.qid for ranking in sides["train"]}
+        qrels = {qid: labels for qid, labels in qrels.items() if qid not in taught}
+
     limit = options.max_passage_tokens
     summary = {
         "sides": {name: describe(lists, count_tokens, limit) for name, lists in sides.items()},
@@ -69,7 +77,7 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         "changes": dict(+changes),
         "options": msgspec.to_builtins(options),
     }
-    files.write(folder, sides, source.qrels, teachers, summary)
+    files.write(folder, sides, qrels, teachers, summary)
     return summary
 
 

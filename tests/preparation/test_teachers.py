@@ -6,7 +6,9 @@ import torch
 from transformers import AutoModelForSequenceClassification, BertConfig
 
 from lightning_rerank import Reranker
-from lightning_rerank.data.readers import read_lists
+from lightning_rerank.data.labelling import read_labelled
+from lightning_rerank.data.readers import ReadOptions, read_lists
+from lightning_rerank.data.trec import read_qrels
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.teacher import load_teacher
 from lightning_rerank.preparation.teacher_labels import label
@@ -131,6 +133,41 @@ def test_unjudged_queries_are_labelled_on_every_side(prepare, words, teacher):
     for side in result.summary["sides"].values():
         assert side["lists"] == side["model_labelled_lists"] == side["lists_with_signal"]
     assert not (result.folder / "qrels.tsv").exists()
+
+
+def test_the_teachers_scores_replace_the_judgements_of_training_only(prepare, words, teacher):
+    arguments = words(train=[(word, word) for word in tiny.WORDS[:8]]), "--teacher", teacher
+    judged, taught = prepare(*arguments), prepare(*arguments, "--teacher-only", output="taught")
+    options = ReadOptions(qrels=str(taught.folder / "qrels.tsv"), split="train")
+    as_trained, _ = read_labelled(str(taught.folder / "train.jsonl"), None, options, list)
+    assert [each.ranking.labels for each in as_trained] == list(
+        map(scores, judged["train"].values())
+    )
+    assert taught.records("val") == judged.records("val")
+    assert read_qrels(options.qrels).keys() == judged["val"].keys()
+
+
+def test_grades_are_equally_wide_over_all_the_lists(prepare, jsonl):
+    rows = {"a": [-8, -4.1, 8], "b": [-4, 0.5, 3.9]}
+    file = jsonl(
+        "scored.jsonl",
+        (
+            {
+                "qid": qid,
+                "query": qid,
+                "candidates": [{"text": "x", "label": 1, "teacher_score": s} for s in row],
+            }
+            for qid, row in rows.items()
+        ),
+    )
+    graded = prepare(file, "--grades", 4, "--val", 0)["train"]
+    assert {qid: each.labels for qid, each in graded.items()} == {"a": [0, 0, 3], "b": [1, 2, 2]}
+    assert {qid: scores(each) for qid, each in graded.items()} == rows
+
+
+def test_grades_need_a_teachers_scores(prepare, gold):
+    with pytest.raises(InputError, match="has no teacher's scores: add --teacher"):
+        prepare(gold / "val.jsonl", "--grades", 4)
 
 
 def test_models_that_cannot_teach(base, tmp_path):
