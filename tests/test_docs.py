@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,9 @@ COMMANDS = re.findall(
     TEXT.replace("\\\n", " "),
     re.M,
 )
+OTHER_COMMANDS = re.findall(
+    r"^lightning-rerank (prepare|compare|export) (.*)$", TEXT.replace("\\\n", " "), re.M
+)
 
 
 def first_job(arguments):
@@ -39,6 +43,12 @@ def test_documented_commands_compose(name, arguments):
     with initialize_config_dir(str(CONF), version_base="1.3"):
         config = compose(name, list(first_job(arguments)))
     assert "_target_" in read_config(config, kind)[1]
+
+
+@pytest.mark.parametrize(("name", "arguments"), OTHER_COMMANDS)
+def test_the_other_documented_commands_parse(name, arguments):
+    parser = import_module(f"lightning_rerank.cli.{name}").make_parser()
+    assert parser.parse_known_args(shlex.split(arguments, comments=True))[1] == []
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ _SUFFIXES = (*_TABLE_FILES, ".png", ".pdf", ".svg")
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = _parser().parse_intermixed_args(arguments)
+    options = make_parser().parse_intermixed_args(arguments)
     for path in options.output:
         if path.suffix.lower() not in _SUFFIXES:
             raise InputError(f"--output {path}: the name must end in one of {', '.join(_SUFFIXES)}")
@@ -51,7 +51,7 @@ def main(arguments: Sequence[str]) -> None:
         _save(comparison, path)
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "lightning-rerank compare", description="Turn the runs under some folders into one table."
     )

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     # These take seconds to import.
     import torch
 
@@ -39,7 +39,7 @@ def main(arguments: Sequence[str]) -> None:
     log.info(f"Exported to {folder}. Read its README.md before you publish it.")
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "lightning-rerank export",
         description="Merge a trained model into a standard transformers folder, with a model card.",

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str]) -> None:
-    given = vars(_parser().parse_args(arguments))
+    given = vars(make_parser().parse_args(arguments))
     folder, overwrite = given.pop("output").expanduser(), given.pop("overwrite")
     given["columns"] = dict(given["columns"])
     mining = Mining(**{key: given.pop(key) for key in Mining.__struct_fields__})
@@ -39,7 +39,7 @@ def main(arguments: Sequence[str]) -> None:
     _report(summary, options, folder)
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "lightning-rerank prepare",
         description="Turn lists, pairs or a collection into training, validation and test lists.",
