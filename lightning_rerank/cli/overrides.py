@@ -1,8 +1,9 @@
 """Overrides as users type them, turned into what Hydra takes."""
 
+import re
 from collections.abc import Sequence
-from glob import escape, glob
-from os.path import exists, expanduser
+from glob import escape
+from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
@@ -27,14 +28,15 @@ def for_hydra(arguments: Sequence[str]) -> list[str]:
 
 def _is_pattern(argument: str) -> bool:
     key, _, value = argument.partition("=")
-    return key == "checkpoint" and "*" in value and not exists(expanduser(value))
+    return key == "checkpoint" and "*" in value and not Path(value).expanduser().exists()
 
 
 def _each_checkpoint(argument: str) -> str:
-    key, _, pattern = argument.partition("=")
+    key, _, value = argument.partition("=")
+    path = Path(value).expanduser()
     # Only the star is special: a run's name may hold brackets.
-    literal_parts = map(escape, expanduser(pattern).split("*"))
-    if not (folders := sorted(glob("*".join(literal_parts)))):
+    pattern = "*".join(map(escape, re.split(r"\*+", str(path.relative_to(path.anchor)))))
+    if not (folders := sorted(map(str, Path(path.anchor).glob(pattern)))):
         raise InputError(f"{argument} matches nothing")
     return f"{key}=choice({','.join(map(_quoted, folders))})"
 
