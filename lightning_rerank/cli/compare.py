@@ -21,9 +21,7 @@ from lightning_rerank.comparison.formats import as_latex, as_markdown, for_termi
 from lightning_rerank.comparison.rows import group_into_rows
 from lightning_rerank.comparison.table import Comparison
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import (
-    MEASURE,
-)
+from lightning_rerank.evaluation.names import MEASURE
 from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.spreadsheet import as_csv
 

@@ -32,7 +32,8 @@ def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
 def resolved(config: DictConfig) -> ConfigFile:
     chosen = HydraConfig.get().runtime.choices.items()
     choices = {key: each for key, each in chosen if not key.startswith("hydra/")}
-    if config.checkpoint:  # It brings its own.
+    if config.checkpoint:  # It brings its own scorer and base model.
+        del choices["model"]
         choices["scorer"] = config.scorer.name
     values: Any = OmegaConf.to_container(config, resolve=True)
     return ConfigFile(values, choices)

@@ -12,10 +12,7 @@ from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import (
-    METRICS_FILE,
-    RUN_FILE,
-)
+from lightning_rerank.evaluation.names import METRICS_FILE, RUN_FILE
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.settings.evaluation import EvaluationSettings
 

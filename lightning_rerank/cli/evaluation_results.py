@@ -19,9 +19,7 @@ from lightning_rerank.cli.evaluation_folders import (
 )
 from lightning_rerank.data.trec import write_run
 from lightning_rerank.evaluation.assessment import Evaluation
-from lightning_rerank.evaluation.names import (
-    RUN_FILE,
-)
+from lightning_rerank.evaluation.names import RUN_FILE
 from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.evaluation.report.overview import Overview
 from lightning_rerank.evaluation.report.page import write_page

@@ -6,11 +6,7 @@ from typing import Any
 
 from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.cli.evaluation_folders import REPORT_FILE
-from lightning_rerank.evaluation.names import (
-    BASELINE,
-    FIRST_STAGE,
-    RERANKED,
-)
+from lightning_rerank.evaluation.names import BASELINE, FIRST_STAGE, RERANKED
 from lightning_rerank.settings.training import LoggerSettings
 
 # Not the segments or the missing queries, whose names come from the data.

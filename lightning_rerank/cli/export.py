@@ -9,11 +9,7 @@ from typing import Any
 
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import (
-    METRICS_FILE,
-    RERANKED,
-    VALIDATED,
-)
+from lightning_rerank.evaluation.names import METRICS_FILE, RERANKED, VALIDATED
 
 _SETTINGS = ("data", "checkpoint", "model", "loss", "augmentation", "optim", "trainer", "seed")
 

@@ -8,9 +8,7 @@ from typing import Any
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.disk import replacing
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import (
-    METRICS_FILE,
-)
+from lightning_rerank.evaluation.names import METRICS_FILE
 from lightning_rerank.settings.run import RunSettings
 
 

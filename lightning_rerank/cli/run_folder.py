@@ -8,19 +8,12 @@ from lightning_rerank.cli.config_file import CONFIG_FILE, ConfigFile, is_run_fol
 from lightning_rerank.cli.output import refuse_to_overwrite
 from lightning_rerank.comparison.differences import flatten
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import (
-    METRICS_FILE,
-)
+from lightning_rerank.evaluation.names import METRICS_FILE
 from lightning_rerank.settings.run import PLACEMENT_KEYS, RunSettings
 
 CHECKPOINT = Path("checkpoints", "last.ckpt")
 
 _RESULTS = (METRICS_FILE, "model", "checkpoints")
-# What a user changes after running out of memory or time. It affects only rounding.
-_FREE_KEYS = (
-    *PLACEMENT_KEYS,
-    *("checkpoint_every", "model.tokens_per_pass", "model.activation_checkpointing"),
-)
 
 
 class Stage(Enum):
@@ -68,7 +61,7 @@ def start_afresh(folder: Path) -> None:
 
 
 def _changes(saved: ConfigFile, wanted: ConfigFile) -> list[str]:
-    old, new = (flatten(each.values, skip=_FREE_KEYS) for each in (saved, wanted))
+    old, new = (flatten(each.values, skip=PLACEMENT_KEYS) for each in (saved, wanted))
     # A key that a later release added is no change. Only under `loss` can a user add keys.
     keys = {*old, *(key for key in new if key.startswith("loss."))}
     return [

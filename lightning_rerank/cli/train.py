@@ -26,11 +26,7 @@ from lightning_rerank.data.splits import Split, read_training_splits, read_tunin
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.disk import locked
 from lightning_rerank.errors import Interrupted
-from lightning_rerank.evaluation.names import (
-    MEASURE,
-    METRICS_FILE,
-    VALIDATED,
-)
+from lightning_rerank.evaluation.names import MEASURE, METRICS_FILE, VALIDATED
 from lightning_rerank.evaluation.testset import TestSet, read_test_set
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings

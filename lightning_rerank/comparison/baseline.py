@@ -6,10 +6,7 @@ from pathlib import Path
 
 from lightning_rerank.comparison.rows import Row
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import (
-    RERANKED,
-    SHUFFLED,
-)
+from lightning_rerank.evaluation.names import RERANKED, SHUFFLED
 from lightning_rerank.evaluation.significance import corrected, paired_test
 
 

@@ -11,7 +11,7 @@ from lightning_rerank.settings.run import PLACEMENT_KEYS
 Keys = dict[str, str]
 """Values as users type them, by dotted key."""
 
-_INCIDENTAL_KEYS = (*PLACEMENT_KEYS, "checkpoint_every", "data.test")
+_INCIDENTAL_KEYS = (*PLACEMENT_KEYS, "data.test")
 INCIDENTAL_GROUPS = ("trainer", "logger")
 
 

@@ -15,10 +15,7 @@ from lightning_rerank.comparison.results import (
 )
 from lightning_rerank.disk import LOCK_FILE
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import (
-    METRICS_FILE,
-    RUN_FILE,
-)
+from lightning_rerank.evaluation.names import METRICS_FILE, RUN_FILE
 
 _EVALUATIONS = "eval"
 

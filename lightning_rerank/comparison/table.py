@@ -7,11 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from lightning_rerank.comparison.rows import Row
-from lightning_rerank.evaluation.names import (
-    FIRST_STAGE,
-    RERANKED,
-    SHUFFLED,
-)
+from lightning_rerank.evaluation.names import FIRST_STAGE, RERANKED, SHUFFLED
 from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.significance import ALPHA
 from lightning_rerank.evaluation.spreadsheet import Cell

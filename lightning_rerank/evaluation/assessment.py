@@ -11,9 +11,7 @@ from lightning_rerank.evaluation.audit.findings import Findings, analyse
 from lightning_rerank.evaluation.cost import Cost
 from lightning_rerank.evaluation.curve import Curve, consistency_curve
 from lightning_rerank.evaluation.metrics import PerQuery, means, measure_per_query
-from lightning_rerank.evaluation.names import (
-    RERANKED,
-)
+from lightning_rerank.evaluation.names import RERANKED
 from lightning_rerank.evaluation.outcome import Outcome
 from lightning_rerank.evaluation.scoring import Means, Scores, score_run
 from lightning_rerank.evaluation.significance import PairedTest, corrected, paired_test

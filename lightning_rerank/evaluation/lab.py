@@ -18,9 +18,7 @@ from lightning_rerank.evaluation.attention import AttentionStudy
 from lightning_rerank.evaluation.audit.embedding import can_embed
 from lightning_rerank.evaluation.audit.plan import Plan, plan_audit
 from lightning_rerank.evaluation.jobs import Job, Worker
-from lightning_rerank.evaluation.names import (
-    RERANKED,
-)
+from lightning_rerank.evaluation.names import RERANKED
 from lightning_rerank.evaluation.outcome import AuditRankings, Outcome, Reranking
 from lightning_rerank.evaluation.rivals import Rival, read_rivals
 from lightning_rerank.evaluation.saved_work import describe_files

@@ -16,11 +16,7 @@ from lightning_rerank.evaluation.metrics import (
     measure_per_query,
     missing_queries,
 )
-from lightning_rerank.evaluation.names import (
-    BASELINE,
-    FIRST_STAGE,
-    RERANKED,
-)
+from lightning_rerank.evaluation.names import BASELINE, FIRST_STAGE, RERANKED
 from lightning_rerank.evaluation.segments import by_segment
 from lightning_rerank.evaluation.significance import (
     PairedTest,

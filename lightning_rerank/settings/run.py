@@ -18,10 +18,12 @@ from lightning_rerank.settings.training import (
     TrainerSettings,
 )
 
-# These name or place a run, and do not change what it learns. A resumed run may change them.
+# These name a run or fit it to a machine, and change only its rounding and random draws. A resumed
+# run may change them, a sweep keeps its folder, and `compare` sees no difference.
 PLACEMENT_KEYS = (
     *("name", "output_dir", "overwrite", "logger", "trainer.log_every_n_steps"),
     *("trainer.accelerator", "trainer.strategy", "trainer.devices", "trainer.num_nodes"),
+    *("checkpoint_every", "model.tokens_per_pass", "model.activation_checkpointing"),
 )
 
 

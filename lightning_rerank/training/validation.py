@@ -16,12 +16,7 @@ from lightning_rerank.evaluation.metrics import (
     means,
     measure_per_query,
 )
-from lightning_rerank.evaluation.names import (
-    FIRST_STAGE,
-    MEASURE,
-    RERANKED,
-    SHUFFLED,
-)
+from lightning_rerank.evaluation.names import FIRST_STAGE, MEASURE, RERANKED, SHUFFLED
 from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.scorer import Scorer

@@ -58,7 +58,7 @@ def test_a_failed_job_loses_no_other_and_a_rerun_does_only_what_is_left(train, t
     assert sorted(before) == ["data.val-a", "data.val-c"]
 
     (tmp_path / "b").write_text((tmp_path / "a").read_text())
-    train("null", *sweep, "trainer.devices=1")
+    train("null", *sweep, "trainer.devices=1", "model.tokens_per_pass=64")
     after = finished(folder)
     assert after.pop("data.val-b")
     assert after == before

@@ -10,10 +10,7 @@ from lightning_rerank.data.lists import Qrels, Run
 from lightning_rerank.evaluation.audit.plan import ORIGINAL, REVERSED, Plan
 from lightning_rerank.evaluation.curve import Curve, consistency_curve
 from lightning_rerank.evaluation.metrics import first_stage_run, measure_per_query
-from lightning_rerank.evaluation.names import (
-    FIRST_STAGE,
-    MEASURE,
-)
+from lightning_rerank.evaluation.names import FIRST_STAGE, MEASURE
 from lightning_rerank.evaluation.significance import (
     Estimate,
     PairedTest,

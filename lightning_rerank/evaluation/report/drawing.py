@@ -13,10 +13,7 @@ from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.findings import Findings
 from lightning_rerank.evaluation.calibration import FOOTPRINT_ALONE, NO_CALIBRATION
 from lightning_rerank.evaluation.curve import Curve
-from lightning_rerank.evaluation.names import (
-    FIRST_STAGE,
-    MEASURE,
-)
+from lightning_rerank.evaluation.names import FIRST_STAGE, MEASURE
 from lightning_rerank.evaluation.scoring import SYSTEMS
 from lightning_rerank.evaluation.significance import Estimate
 from lightning_rerank.settings.scorer import LAMBDAS

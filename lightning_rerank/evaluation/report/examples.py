@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.evaluation.assessment import Evaluation
-from lightning_rerank.evaluation.names import (
-    RERANKED,
-)
+from lightning_rerank.evaluation.names import RERANKED
 from lightning_rerank.evaluation.scoring import SYSTEMS
 
 _QUERIES = 5

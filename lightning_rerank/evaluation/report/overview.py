@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from lightning_rerank.evaluation.names import (
-    RERANKED,
-)
+from lightning_rerank.evaluation.names import RERANKED
 from lightning_rerank.evaluation.report.table import TEST_COLUMNS, Table, cells_of
 from lightning_rerank.evaluation.scoring import SYSTEMS, Scores
 from lightning_rerank.evaluation.significance import PairedTest, corrected, only_ndcg_rises

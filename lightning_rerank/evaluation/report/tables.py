@@ -6,10 +6,7 @@ from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.findings import EFFECTS, Findings
 from lightning_rerank.evaluation.curve import Curve
 from lightning_rerank.evaluation.measures import JUDGED
-from lightning_rerank.evaluation.names import (
-    MEASURE,
-    RERANKED,
-)
+from lightning_rerank.evaluation.names import MEASURE, RERANKED
 from lightning_rerank.evaluation.report.table import TEST_COLUMNS, Table, cells_of
 from lightning_rerank.evaluation.scoring import SYSTEMS, Scores
 from lightning_rerank.evaluation.spreadsheet import Cell

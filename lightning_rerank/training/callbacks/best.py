@@ -8,11 +8,7 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from lightning_rerank.evaluation.names import (
-    MEASURE,
-    RERANKED,
-    SHUFFLED,
-)
+from lightning_rerank.evaluation.names import MEASURE, RERANKED, SHUFFLED
 from lightning_rerank.training.callbacks.checkpoints import Checkpoints
 from lightning_rerank.training.callbacks.monitor import Monitor
 from lightning_rerank.training.validation import Validation

@@ -10,9 +10,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
-from lightning_rerank.evaluation.names import (
-    MEASURE,
-)
+from lightning_rerank.evaluation.names import MEASURE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
