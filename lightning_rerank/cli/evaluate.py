@@ -12,7 +12,7 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved, typed_keys
 from lightning_rerank.cli.config_file import ConfigFile
-from lightning_rerank.cli.evaluation_folders import check_folder, name_tests, place
+from lightning_rerank.cli.evaluation_folders import check_folder, is_done, name_tests, place
 from lightning_rerank.cli.evaluation_upload import upload
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.sweep import SweepJob
@@ -43,6 +43,9 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     read_rivals(settings)
     names = name_tests(settings.for_each_test())
     whole, folders = place(settings, names, config, job)
+    if job and all(map(is_done, folders, settings.for_each_test())):
+        log.info(f"Skipping {whole}, which is finished.")
+        return
     for folder in (whole, *folders):
         check_folder(folder, settings)
 

@@ -1,5 +1,6 @@
 """Where an evaluation's results go, so that different evaluations do not meet."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
@@ -61,7 +62,7 @@ def place(
     settings: EvaluationSettings, names: Sequence[str], config: DictConfig, job: SweepJob | None
 ) -> tuple[Path, list[Path]]:
     """The folder of the whole call, and that of each test set. For one set they are the same."""
-    suffix = ""
+    suffix, is_sweep = "", job is not None
     if job and not settings.output_dir:
         # The default folder says these already, and is where `compare` looks.
         is_a_runs_model = Path(settings.checkpoint or "").name == "model"
@@ -74,9 +75,10 @@ def place(
     def is_taken(extra: str) -> bool:
         return any(_is_finished(folder_of(name, extra)) for name in names)
 
-    # Another method, or an audit, often follows a plain evaluation of the same model.
+    # Another method, or an audit, often follows a plain evaluation of the same model. A sweep's
+    # jobs must all get the same names, whatever their folders hold.
     for extra in ("".join(_method_parts(settings, config, job)), "-audit" * settings.audit):
-        if is_taken(extra) or (is_taken("") and not settings.overwrite):
+        if is_sweep or is_taken(extra) or (is_taken("") and not settings.overwrite):
             suffix += extra
     whole = folder_of("+".join(names))
     if len(names) == 1:
@@ -88,6 +90,17 @@ def _is_finished(folder: Path) -> bool:
     """Without labels, the run is the only result."""
     has_result = any((folder / name).exists() for name in (METRICS_FILE, RUN_FILE))
     return has_result and not (folder / UNFINISHED).exists()
+
+
+def is_done(folder: Path, settings: EvaluationSettings) -> bool:
+    """Whether the folder holds the scores that these settings ask for."""
+    if settings.overwrite or not (_is_finished(folder) and (folder / METRICS_FILE).exists()):
+        return False
+    saved = json.loads((folder / METRICS_FILE).read_bytes()).get("settings", {})
+    wanted = json.loads(json.dumps(settings.provenance))
+    if settings.order == "original" and not settings.schedule.shuffles:
+        wanted.pop("seed", None)  # Training tests its model under its own.
+    return wanted.items() <= saved.items()
 
 
 def check_folder(folder: Path, settings: EvaluationSettings) -> None:

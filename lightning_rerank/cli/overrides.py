@@ -1,13 +1,15 @@
 """Overrides as users type them, turned into what Hydra takes."""
 
-import re
+import logging
 from collections.abc import Sequence
 from glob import escape
 from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from lightning_rerank.cli.config_file import is_run_folder
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import METRICS_FILE
 
 _SWEEP_FLAGS = "-m", "--multirun"
 _PATH_KEYS = {
@@ -15,6 +17,8 @@ _PATH_KEYS = {
     *("model.name", "scorer.template", "loss.propensity", "loss.ips.reference"),
     *("data.train", "data.val", "data.test", "data.qrels", "data.topics", "data.corpus"),
 }
+
+log = logging.getLogger(__name__)
 
 
 def for_hydra(arguments: Sequence[str]) -> list[str]:
@@ -33,12 +37,24 @@ def _is_pattern(argument: str) -> bool:
 
 def _each_checkpoint(argument: str) -> str:
     key, _, value = argument.partition("=")
-    path = Path(value).expanduser()
-    # Only the star is special: a run's name may hold brackets.
-    pattern = "*".join(map(escape, re.split(r"\*+", str(path.relative_to(path.anchor)))))
-    if not (folders := sorted(map(str, Path(path.anchor).glob(pattern)))):
-        raise InputError(f"{argument} matches nothing")
-    return f"{key}=choice({','.join(map(_quoted, folders))})"
+    path = Path(value.strip("'\"")).expanduser()
+    # Only stars are special: a run's name may hold brackets.
+    pattern = "*".join(map(escape, str(path.relative_to(path.anchor)).split("*")))
+    try:
+        matches = sorted(filter(Path.is_dir, Path(path.anchor).glob(pattern)))
+    except ValueError as error:
+        raise InputError(f"{argument}: {error}") from None
+    if not (folders := [_quoted(str(each)) for each in matches if _is_final(each)]):
+        raise InputError(f"{argument} matches no finished model")
+    return f"{key}=choice({','.join(folders)})"
+
+
+def _is_final(model: Path) -> bool:
+    """A run has a `model` from its first validation on, whose score would pass for the last's."""
+    run = model.parent
+    if is_unfinished := is_run_folder(run) and not (run / METRICS_FILE).exists():
+        log.warning(f"Leaving out {run}, which is not finished.")
+    return not is_unfinished
 
 
 def _quote_path(argument: str) -> str:

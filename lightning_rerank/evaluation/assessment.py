@@ -100,13 +100,7 @@ class Evaluation:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """Only what changes the scores: `compare` joins evaluations in which it agrees."""
-        settings = self.settings
-        keys = ["run"] if settings.run else ["checkpoint", "order", "depth", "schedule", "seed"]
-        keys += ["relevant_from", "weighted_recall"] if settings.weighted_recall.depths else []
-        data = {key: getattr(settings.data, key) for key in ("test", "qrels", "limit")}
-        chosen = {key: msgspec.to_builtins(getattr(settings, key)) for key in keys}
-        return data | chosen | self.outcome.model
+        return self.settings.provenance | self.outcome.model
 
     def metrics(self) -> dict[str, Any]:
         scores, audit = self.scores, self.outcome.audit

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from msgspec import Meta, field
+from msgspec import Meta, field, to_builtins
 from msgspec.structs import asdict, replace
 
 from lightning_rerank.settings.base import Count, Order, Settings
@@ -56,6 +56,14 @@ class EvaluationSettings(RunSettings):
         """The options of `measure_per_query`."""
         depths, shares = self.weighted_recall.depths, self.weighted_recall.shares
         return {"relevant_from": self.relevant_from, "depths": depths, "shares": shares}
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """Only what changes the scores: `compare` joins evaluations in which it agrees."""
+        keys = ["run"] if self.run else ["checkpoint", "order", "depth", "schedule", "seed"]
+        keys += ["relevant_from", "weighted_recall"] if self.weighted_recall.depths else []
+        data = {key: getattr(self.data, key) for key in ("test", "qrels", "limit")}
+        return data | {key: to_builtins(getattr(self, key)) for key in keys}
 
     def for_each_test(self) -> list[Self]:
         """Each test set's settings, as if it were evaluated alone."""

@@ -103,8 +103,30 @@ def test_one_command_tests_every_model_in_both_orders(train, command, gold, caps
     assert row["shuffled"]
 
 
+def test_a_sweep_of_tests_leaves_out_unfinished_runs_and_does_nothing_twice(train, command, gold):
+    test = f"data.test={gold / 'val.jsonl'}"
+    sweep = train(Path("sweep"), "-m", "seed=1,2", test)
+    (sweep / "seed-2" / "metrics.json").unlink()
+
+    def evaluated(*overrides):
+        command("evaluate", "checkpoint=**/model", test, *overrides)
+        return finished(sweep / "seed-1" / "eval")
+
+    from_training = finished(sweep / "seed-1" / "eval")
+    assert evaluated() == from_training
+    shallow = evaluated("order=original,shuffled", "depth=3")
+    assert sorted(shallow) == ["val", "val-depth3", "val-depth3-shuffled"]
+    assert evaluated("order=original,shuffled", "depth=3") == shallow
+    assert list(finished(sweep / "seed-2" / "eval")) == ["val"]
+
+    with pytest.raises(SystemExit, match="1"):  # Another shuffle is another result.
+        evaluated("order=shuffled", "depth=3", "seed=5")
+    evaluated("order=original,shuffled", "output_dir=apart")
+    assert len(finished(Path("apart"))) == 2
+
+
 def test_a_pattern_that_matches_no_model_is_named(command):
-    with pytest.raises(SystemExit, match=r"checkpoint=typo/\*/model matches nothing"):
+    with pytest.raises(SystemExit, match=r"checkpoint=typo/\*/model matches no finished model"):
         command("evaluate", "checkpoint=typo/*/model")
 
 
