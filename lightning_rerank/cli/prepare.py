@@ -67,7 +67,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     add = partial(_add, parser.add_argument_group("labelling"))
     add("--teacher", "MODEL", "a cross-encoder's hub name or folder, or a run's model folder")
-    instead = "drop the training lists' judgements, so that every loss learns the teacher's scores"
+    instead = "drop the training lists' judgements, so that the teacher's scores are learned"
     add("--teacher-only", None, instead, action="store_true")
     add("--grades", "N", "the same, with those scores cut into N grades", type=_between(int, 2))
     add("--device", None, "the teacher's", default="auto", choices=["auto", "cpu", "cuda", "mps"])

@@ -48,8 +48,8 @@ class OrdinalLoss(PairwiseLoss):
         if len(grades) > MAX_GRADES:
             raise InputError(
                 f"the ordinal loss takes at most {MAX_GRADES} grades, but the data has "
-                f"{len(grades):,} different labels; round them to a few grades, or use "
-                "loss=pairwise, which takes any labels"
+                f"{len(grades):,} different labels; round them to a few (`prepare --grades` "
+                "does that for a teacher's), or use loss=pairwise, which takes any labels"
             )
         self._set_grades(grades)
 

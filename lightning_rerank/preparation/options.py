@@ -34,6 +34,10 @@ class Options(Struct, frozen=True):
     tokenizer: str
     max_passage_tokens: int
 
+    @property
+    def relabels(self) -> bool:
+        return self.teacher_only or self.grades is not None
+
     def reading(self, split: SplitName | None = None, **columns: str) -> ReadOptions:
         """Some readers take more from a file that is for training, such as its order."""
         split = split or ("test" if self.test == 1 else "train")

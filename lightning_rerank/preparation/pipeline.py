@@ -36,6 +36,8 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
     source = read_source(options)
     if source.corpus is None and options.mining != Mining():
         raise InputError("--depth, --negatives, --skip and --no-guard need --mine on this input")
+    if options.relabels and source.corpus is not None and not options.teacher:
+        raise InputError("mined lists have no teacher's scores: add --teacher")
     changes: Counter[str] = Counter()
     sides = _split(source.sides, options, changes)
     count_tokens = token_counter(options.tokenizer)  # A wrong name fails before the slow steps.
@@ -60,12 +62,14 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         for name in to_label:
             sides[name] = label(sides[name], teacher, folder / files.TEACHER_SCORES)
             teachers[name] = teacher.name
-        if miner and "train" in sides:
+        if miner and "train" in sides and not options.relabels:
             sides["train"] = list(map(miner.without_teachers_favourites, sides["train"]))
 
     qrels = source.qrels
-    if (options.teacher_only or options.grades) and "train" in sides:
+    if options.relabels and "train" in sides:
         sides["train"] = from_teacher(sides["train"], options.grades)
+        flat = sum(len(set(ranking.labels)) == 1 for ranking in sides["train"])
+        changes["Training lists that the teacher gives one label throughout"] += flat
         # With data.qrels, their judgements would come back.
         taught = {ranking.qid for ranking in sides["train"]}
         qrels = {qid: labels for qid, labels in qrels.items() if qid not in taught}

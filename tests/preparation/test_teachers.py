@@ -137,7 +137,8 @@ def test_unjudged_queries_are_labelled_on_every_side(prepare, words, teacher):
 
 def test_the_teachers_scores_replace_the_judgements_of_training_only(prepare, words, teacher):
     arguments = words(train=[(word, word) for word in tiny.WORDS[:8]]), "--teacher", teacher
-    judged, taught = prepare(*arguments), prepare(*arguments, "--teacher-only", output="taught")
+    judged = prepare(*arguments, "--no-guard")
+    taught = prepare(*arguments, "--teacher-only", output="taught")
     options = ReadOptions(qrels=str(taught.folder / "qrels.tsv"), split="train")
     as_trained, _ = read_labelled(str(taught.folder / "train.jsonl"), None, options, list)
     assert [each.ranking.labels for each in as_trained] == list(
@@ -148,7 +149,7 @@ def test_the_teachers_scores_replace_the_judgements_of_training_only(prepare, wo
 
 
 def test_grades_are_equally_wide_over_all_the_lists(prepare, jsonl):
-    rows = {"a": [-8, -4.1, 8], "b": [-4, 0.5, 3.9]}
+    rows = {"a": [-8, -4.1, 8], "b": [-4, 0.5, 3.9], "c": [5, 6]}
     file = jsonl(
         "scored.jsonl",
         (
@@ -160,14 +161,21 @@ def test_grades_are_equally_wide_over_all_the_lists(prepare, jsonl):
             for qid, row in rows.items()
         ),
     )
-    graded = prepare(file, "--grades", 4, "--val", 0)["train"]
-    assert {qid: each.labels for qid, each in graded.items()} == {"a": [0, 0, 3], "b": [1, 2, 2]}
+    result = prepare(file, "--grades", 4, "--val", 0)
+    assert list(result.summary["changes"].values()) == [1]
+    graded = result["train"]
+    assert {qid: each.labels for qid, each in graded.items()} == {
+        "a": [0, 0, 3],
+        "b": [1, 2, 2],
+        "c": [3, 3],
+    }
     assert {qid: scores(each) for qid, each in graded.items()} == rows
 
 
-def test_grades_need_a_teachers_scores(prepare, gold):
-    with pytest.raises(InputError, match="has no teacher's scores: add --teacher"):
-        prepare(gold / "val.jsonl", "--grades", 4)
+@pytest.mark.parametrize("mining", [[], ["--mine"]])
+def test_grades_need_a_teachers_scores(prepare, gold, mining):
+    with pytest.raises(InputError, match="no teacher's scores: add --teacher"):
+        prepare(gold / "val.jsonl", "--grades", 4, *mining)
 
 
 def test_models_that_cannot_teach(base, tmp_path):
