@@ -1,4 +1,4 @@
-# python evaluate.py checkpoint=outputs/quickstart/model
+# python evaluate.py checkpoint=RUN/model data.test=lists.jsonl
 # It shares training's keys, so that an experiment file serves both commands.
 defaults:
   - train

@@ -62,7 +62,7 @@ model:
     dropout: 0.0
     target_modules: all-linear
   neftune_alpha: 0.0 # noise on the embeddings in training; the FIRST paper uses 5
-  activation_checkpointing: false # true takes the least memory, for about a third more time
+  activation_checkpointing: false # true takes the least memory, and is slower
   fast: true # false runs padded batches through the model's own attention
   tokens_per_pass: null # trades memory for speed; null is 1024 on a CPU, and what fits on CUDA
 

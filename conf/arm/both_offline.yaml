@@ -1,5 +1,5 @@
 # @package _global_
-# DebiasFirst as published, with the plain arm's propensities.
+# DebiasFirst as we read the paper, with the plain arm's propensities.
 defaults:
   - override /loss: first_ips
   - override /augmentation: position_aware
