@@ -74,6 +74,7 @@ def compare(capsys):
     """Returns the rows of the CSV table, and the warnings."""
 
     def read(*arguments):
+        capsys.readouterr()
         main([*map(str, arguments), "--format=csv"])
         out, warnings = capsys.readouterr()
         return list(csv.DictReader(io.StringIO(out, newline=""))), warnings

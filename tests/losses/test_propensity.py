@@ -110,7 +110,9 @@ def test_longer_lists_are_refused(targets_of):
 
 
 def test_runs_on_another_device_without_reading_values(targets_of):
-    propensity, targets = Propensity(3).to("meta"), targets_of([1, 0]).to("meta")
+    with torch.device("meta"):
+        targets = targets_of([1, 0])
+    propensity = Propensity(3).to("meta")
     propensity.step()
     propensity.observe(targets.labels, targets.mask)
     propensity.step()

@@ -173,9 +173,10 @@ def test_grades_are_equally_wide_over_all_the_lists(prepare, jsonl):
 
 
 @pytest.mark.parametrize("mining", [[], ["--mine"]])
-def test_grades_need_a_teachers_scores(prepare, gold, mining):
+def test_grades_need_a_teachers_scores(prepare, jsonl, mining):
+    file = jsonl("plain.jsonl", [{"query": "gold", "candidates": [{"text": "gold", "label": 1}]}])
     with pytest.raises(InputError, match="no teacher's scores: add --teacher"):
-        prepare(gold / "val.jsonl", "--grades", 4, *mining)
+        prepare(file, "--grades", 4, "--val", 0, *mining)
 
 
 def test_models_that_cannot_teach(base, tmp_path):
