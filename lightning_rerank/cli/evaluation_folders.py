@@ -13,7 +13,8 @@ from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import METRICS_FILE, RUN_FILE
+from lightning_rerank.evaluation.measures import parse_measure
+from lightning_rerank.evaluation.names import METRICS_FILE, RERANKED, RUN_FILE
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
@@ -96,11 +97,14 @@ def is_done(folder: Path, settings: EvaluationSettings) -> bool:
     """Whether the folder holds the scores that these settings ask for."""
     if settings.overwrite or not (_is_finished(folder) and (folder / METRICS_FILE).exists()):
         return False
-    saved = json.loads((folder / METRICS_FILE).read_bytes()).get("settings", {})
+    saved = json.loads((folder / METRICS_FILE).read_bytes())
+    measures = {str(parse_measure(name, settings.relevant_from)) for name in settings.metrics}
+    if saved.get("baseline_run") != settings.baseline or measures - set(saved.get(RERANKED, ())):
+        return False
     wanted = json.loads(json.dumps(settings.provenance))
     if settings.order == "original" and not settings.schedule.shuffles:
         wanted.pop("seed", None)  # Training tests its model under its own.
-    return wanted.items() <= saved.items()
+    return wanted.items() <= saved.get("settings", {}).items()
 
 
 def check_folder(folder: Path, settings: EvaluationSettings) -> None:

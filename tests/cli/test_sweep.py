@@ -119,8 +119,9 @@ def test_a_sweep_of_tests_leaves_out_unfinished_runs_and_does_nothing_twice(trai
     assert evaluated("order=original,shuffled", "depth=3") == shallow
     assert list(finished(sweep / "seed-2" / "eval")) == ["val"]
 
-    with pytest.raises(SystemExit, match="1"):  # Another shuffle is another result.
-        evaluated("order=shuffled", "depth=3", "seed=5")
+    for another_result in ("seed=5", "metrics=[RR@10]"):
+        with pytest.raises(SystemExit, match="1"):
+            evaluated("order=shuffled", "depth=3", another_result)
     evaluated("order=original,shuffled", "output_dir=apart")
     assert len(finished(Path("apart"))) == 2
 
