@@ -11,10 +11,11 @@ from omegaconf import DictConfig, OmegaConf
 from lightning_rerank.cli import output
 from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
+from lightning_rerank.cli.run_folder import saved_ranking
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.measures import parse_measure
-from lightning_rerank.evaluation.names import METRICS_FILE, RERANKED, RUN_FILE
+from lightning_rerank.evaluation.names import EVALUATIONS, METRICS_FILE, RERANKED, RUN_FILE
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
@@ -36,13 +37,15 @@ def default_folder(settings: EvaluationSettings, name: str | None = None) -> Pat
     if settings.data.limit:
         name += f"-first{settings.data.limit}"
     if settings.checkpoint and Path(settings.checkpoint).expanduser().exists():
-        return _run_folder(settings.checkpoint) / "eval" / name
+        return _run_folder(settings.checkpoint) / EVALUATIONS / name
+    if source := saved_ranking(settings.run):
+        return source.folder / EVALUATIONS / f"{source.name}-on-{name}"
     ranker = Path(settings.run or settings.checkpoint or settings.model.name).absolute()
     # Our own runs and models all have the same names.
     label = (
         f"{ranker.parent.name}-{ranker.name}" if ranker.name in (RUN_FILE, "model") else ranker.name
     )
-    return Path("outputs", label, "eval", name)
+    return Path("outputs", label, EVALUATIONS, name)
 
 
 def name_tests(tests: Sequence[EvaluationSettings]) -> list[str]:
@@ -67,7 +70,8 @@ def place(
     if job and not settings.output_dir:
         # The default folder says these already, and is where `compare` looks.
         is_a_runs_model = Path(settings.checkpoint or "").name == "model"
-        job = job.without("order", *["checkpoint"] * is_a_runs_model)
+        is_a_runs_ranking = saved_ranking(settings.run) is not None
+        job = job.without("order", *["checkpoint"] * is_a_runs_model, *["run"] * is_a_runs_ranking)
 
     def folder_of(name: str, extra: str = "") -> Path:
         default = default_folder(settings, _short(name + suffix + extra))

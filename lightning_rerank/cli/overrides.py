@@ -8,8 +8,8 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from lightning_rerank.cli.config_file import is_run_folder
+from lightning_rerank.cli.run_folder import is_trained, saved_ranking
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import METRICS_FILE
 
 _SWEEP_FLAGS = "-m", "--multirun"
 _PATH_KEYS = {
@@ -26,33 +26,34 @@ def for_hydra(arguments: Sequence[str]) -> list[str]:
     is_sweep = any(each in _SWEEP_FLAGS or _is_pattern(each) for each in arguments)
     others = (each for each in arguments if each not in _SWEEP_FLAGS)
     return ["--multirun"] * is_sweep + [
-        _each_checkpoint(each) if _is_pattern(each) else _quote_path(each) for each in others
+        _each_match(each) if _is_pattern(each) else _quote_path(each) for each in others
     ]
 
 
 def _is_pattern(argument: str) -> bool:
     key, _, value = argument.partition("=")
-    return key == "checkpoint" and "*" in value and not Path(value).expanduser().exists()
+    return key in ("checkpoint", "run") and "*" in value and not Path(value).expanduser().exists()
 
 
-def _each_checkpoint(argument: str) -> str:
+def _each_match(argument: str) -> str:
     key, _, value = argument.partition("=")
+    what, is_wanted = ("run", Path.is_file) if key == "run" else ("model", Path.is_dir)
     path = Path(value.strip("'\"")).expanduser()
     # Only stars are special: a run's name may hold brackets.
     pattern = "*".join(map(escape, str(path.relative_to(path.anchor)).split("*")))
     try:
-        matches = sorted(filter(Path.is_dir, Path(path.anchor).glob(pattern)))
+        matches = sorted(filter(is_wanted, Path(path.anchor).glob(pattern)))
     except ValueError as error:
         raise InputError(f"{argument}: {error}") from None
-    if not (folders := [_quoted(str(each)) for each in matches if _is_final(each)]):
-        raise InputError(f"{argument} matches no finished model")
-    return f"{key}=choice({','.join(folders)})"
+    if not (paths := [_quoted(str(each)) for each in matches if _is_final(each)]):
+        raise InputError(f"{argument} matches no finished {what}")
+    return f"{key}=choice({','.join(paths)})"
 
 
-def _is_final(model: Path) -> bool:
-    """A run has a `model` from its first validation on, whose score would pass for the last's."""
-    run = model.parent
-    if is_unfinished := is_run_folder(run) and not (run / METRICS_FILE).exists():
+def _is_final(path: Path) -> bool:
+    """A run saves from its first validation on, and that score would pass for the last's."""
+    run = source.folder if (source := saved_ranking(path)) else path.parent
+    if is_unfinished := is_run_folder(run) and not is_trained(run):
         log.warning(f"Leaving out {run}, which is not finished.")
     return not is_unfinished
 

@@ -3,12 +3,18 @@
 import shutil
 from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 from lightning_rerank.cli.config_file import CONFIG_FILE, ConfigFile, is_run_folder
 from lightning_rerank.cli.output import refuse_to_overwrite
 from lightning_rerank.comparison.differences import flatten
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import METRICS_FILE
+from lightning_rerank.evaluation.names import (
+    EVALUATIONS,
+    METRICS_FILE,
+    RUN_FILE,
+    VALIDATION_RUN_FILE,
+)
 from lightning_rerank.settings.run import PLACEMENT_KEYS, RunSettings
 
 CHECKPOINT = Path("checkpoints", "last.ckpt")
@@ -20,6 +26,29 @@ class Stage(Enum):
     NEW = auto()
     INTERRUPTED = auto()
     TRAINED = auto()
+
+
+class SavedRanking(NamedTuple):
+    folder: Path
+    """The training run's."""
+    name: str
+    """`validation`, or the evaluation's."""
+
+
+def saved_ranking(file: str | Path | None) -> SavedRanking | None:
+    """Where a TREC run came from, if a training run's model ranked it."""
+    path = Path(file or "").expanduser().absolute()
+    if path.name == VALIDATION_RUN_FILE:
+        source = SavedRanking(path.parent, path.stem)
+    elif path.match(f"{EVALUATIONS}/*/{RUN_FILE}"):
+        source = SavedRanking(path.parents[2], path.parent.name)
+    else:
+        return None
+    return source if is_run_folder(source.folder) else None
+
+
+def is_trained(folder: Path) -> bool:
+    return (folder / METRICS_FILE).exists()
 
 
 def find_stage(folder: Path, settings: RunSettings, config: ConfigFile) -> Stage:
@@ -43,7 +72,7 @@ def find_stage(folder: Path, settings: RunSettings, config: ConfigFile) -> Stage
             f"{folder} already holds a run with other settings: {'; '.join(changes)}. "
             "Choose another output_dir=, or replace it with overwrite=true."
         )
-    if (folder / METRICS_FILE).exists():
+    if is_trained(folder):
         return Stage.TRAINED
     if not (folder / CHECKPOINT).exists():
         refuse_to_overwrite(folder, _RESULTS, settings)
@@ -56,7 +85,7 @@ def start_afresh(folder: Path) -> None:
         # Without its checkpoint, what a killed deletion leaves is never taken for a run to resume.
         for name in (CHECKPOINT, METRICS_FILE):
             (folder / name).unlink(missing_ok=True)
-        for name in ("model", "checkpoints", "eval"):
+        for name in ("model", "checkpoints", EVALUATIONS):
             shutil.rmtree(folder / name, ignore_errors=True)
 
 

@@ -15,9 +15,7 @@ from lightning_rerank.comparison.results import (
 )
 from lightning_rerank.disk import LOCK_FILE
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import METRICS_FILE, RUN_FILE
-
-_EVALUATIONS = "eval"
+from lightning_rerank.evaluation.names import EVALUATIONS, METRICS_FILE, RUN_FILE
 
 
 class Search:
@@ -73,7 +71,7 @@ class Search:
                 found
                 for child in sorted(folder.iterdir())
                 if child.is_dir() and not child.name.startswith(".")
-                if not (is_run and child.name == _EVALUATIONS)
+                if not (is_run and child.name == EVALUATIONS)
                 for found in self._walk(child, seen)
             ]
             has_output = any((folder / name).exists() for name in (METRICS_FILE, RUN_FILE))
@@ -89,7 +87,7 @@ class Search:
             with self._listing_failure(twin):
                 result = with_shuffled(result, read_evaluation(twin, measure))
         parent = folder.absolute().parent
-        if parent.name == _EVALUATIONS and self._is_training_run(parent.parent):
+        if parent.name == EVALUATIONS and self._is_training_run(parent.parent):
             return with_training(result, parent.parent, self._read_setup(parent.parent))
         return result
 
@@ -102,9 +100,9 @@ class Search:
 
 
 def _test_of(run: Path, test: str) -> Path:
-    folder = run / _EVALUATIONS / test
+    folder = run / EVALUATIONS / test
     if not folder.is_dir():
-        names = ", ".join(sorted(each.name for each in run.glob(f"{_EVALUATIONS}/*/")))
+        names = ", ".join(sorted(each.name for each in run.glob(f"{EVALUATIONS}/*/")))
         raise InputError(f"it has no evaluation named {test}" + (names and f", only {names}"))
     return folder
 

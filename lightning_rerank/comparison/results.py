@@ -68,7 +68,7 @@ def with_training(result: Result, folder: Path, training: Setup) -> Result:
     seconds = _read_metrics(folder).seconds
     return replace(
         result,
-        evaluation=_without(result.evaluation, "folder", "checkpoint", "seed"),
+        evaluation=_without(result.evaluation, "folder", "checkpoint", "run", "seed"),
         training=_for_any_seed(training),
         seed=training.keys.get("seed"),
         seconds=seconds if isinstance(seconds, int | float) else None,

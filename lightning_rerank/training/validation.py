@@ -16,7 +16,13 @@ from lightning_rerank.evaluation.metrics import (
     means,
     measure_per_query,
 )
-from lightning_rerank.evaluation.names import FIRST_STAGE, MEASURE, RERANKED, SHUFFLED
+from lightning_rerank.evaluation.names import (
+    FIRST_STAGE,
+    MEASURE,
+    RERANKED,
+    SHUFFLED,
+    VALIDATION_RUN_FILE,
+)
 from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.scorer import Scorer
@@ -32,7 +38,7 @@ class Outcome(NamedTuple):
         return {system: means(values) for system, values in self.per_query.items()}
 
     def write(self, folder: Path) -> None:
-        write_run(folder / "validation.trec", self.run)
+        write_run(folder / VALIDATION_RUN_FILE, self.run)
         write_per_query(folder, self.per_query)
 
 
