@@ -18,7 +18,7 @@ from lightning_rerank.comparison.baseline import add_tests, choose_baseline
 from lightning_rerank.comparison.differences import INCIDENTAL_GROUPS, Keys, Setup, flatten
 from lightning_rerank.comparison.folders import Search
 from lightning_rerank.comparison.formats import as_latex, as_markdown, for_terminal
-from lightning_rerank.comparison.rows import group_into_rows
+from lightning_rerank.comparison.rows import group_into_rows, named_by
 from lightning_rerank.comparison.table import Comparison
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.names import MEASURE
@@ -58,6 +58,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--test", metavar="NAME", help="compare each run's eval/NAME, not its validation")
     add("--measure", default=MEASURE, help="as named in metrics.json (default: %(default)s)")
     add("--baseline", metavar="ROW", help="KEY=VALUE,..., a folder, or none (default: first row)")
+    add("--by", metavar="KEY,...", help="name the rows by these keys (default: all that differ)")
     add("--format", choices=["terminal", *_FORMATS], default="terminal", help="what to print")
     saving = f"also save a table or a plot ({', '.join(_SUFFIXES)}); may be repeated"
     add("-o", "--output", action="append", default=[], type=Path, metavar="FILE", help=saving)
@@ -72,6 +73,8 @@ def _compare(options: argparse.Namespace) -> Comparison:
         where = ", ".join(map(str, options.folders))
         raise InputError("\n  ".join([f"found no results to compare in {where}", *reasons]))
     rows = group_into_rows(search.results)
+    if options.by is not None:
+        rows = named_by(rows, [key.strip() for key in options.by.split(",")])
     if baseline := choose_baseline(rows, options.baseline):
         add_tests(rows, baseline)
     split = "validation" if search.is_validation else options.test

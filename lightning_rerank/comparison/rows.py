@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from lightning_rerank.comparison.differences import Keys, Setup, differing_keys
 from lightning_rerank.comparison.results import Result
+from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.evaluation.significance import PairedTest
 
@@ -87,6 +88,22 @@ def group_into_rows(results: Sequence[Result]) -> list[Row]:
     for row, keys in zip(rows, evaluation, strict=True):
         # Both commands have a `depth`, for example.
         row.keys |= {f"eval.{key}" if trained else key: value for key, value in keys.items()}
+    return _in_order(rows)
+
+
+def named_by(rows: Sequence[Row], keys: Sequence[str]) -> list[Row]:
+    """Drops the other keys, such as those that follow from an experiment's arm."""
+    known = ", ".join(rows[0].keys) or "nothing"
+    if unknown := [key for key in keys if key not in rows[0].keys]:
+        raise InputError(f"--by: the rows do not differ in {unknown[0]!r}, but in {known}")
+    if len({tuple(row.keys[key] for key in keys) for row in rows}) < len(rows):
+        raise InputError(f"--by {','.join(keys)} gives two rows one name. They differ in {known}")
+    for row in rows:
+        row.keys = {key: row.keys[key] for key in keys}
+    return _in_order(rows)
+
+
+def _in_order(rows: Sequence[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: [_numbers_in_order(each) for each in row.keys.values()])
 
 

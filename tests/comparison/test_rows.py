@@ -31,6 +31,23 @@ def test_a_sweep_has_a_row_for_each_choice_with_the_spread_over_seeds(run, compa
     assert warnings == ""
 
 
+def test_by_names_and_orders_the_rows_and_never_merges_them(run, compare):
+    run("a", "loss=first", keys={"optim.lr": 0.2, "depth": 5}, scores=HIGH)
+    run("b", "loss=listnet", keys={"optim.lr": 0.1, "depth": 5}, scores=HIGHER)
+    run("c", "loss=listnet", keys={"optim.lr": 0.2, "depth": 7})
+    rows, _ = compare(".", "--by", "optim.lr, loss")
+    assert [tuple(keys.values()) for keys in keys_of(rows)] == [
+        ("0.1", "listnet"),
+        ("0.2", "first"),
+        ("0.2", "listnet"),
+    ]
+    assert numbers(rows[1], "original", "original_difference") == pytest.approx([0.65, -0.225])
+    with pytest.raises(InputError, match="gives two rows one name"):
+        compare(".", "--by", "loss")
+    with pytest.raises(InputError, match=r"do not differ in 'lr', but in loss, depth, optim\.lr"):
+        compare(".", "--by", "lr")
+
+
 def test_seeds_that_each_build_on_a_job_of_their_own_seed_share_a_row(run, compare):
     for seed, reference in ((1, 1), (2, 2), (1, 12)):
         keys = {"seed": seed, "loss.ips.reference": f"sweep/seed-{reference}__x-1/model"}
