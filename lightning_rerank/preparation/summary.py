@@ -19,7 +19,7 @@ _SAMPLE = 5000  # Texts to tokenize. A share is then within 1.5 points, 19 times
 _MOST_GRADES = 6
 _ROWS = {
     "lists": "{lists:,}",
-    "  labels differ": "{lists_with_signal:,}",
+    "  with an order to learn": "{lists_with_signal:,}",
     "  model-labelled": "{model_labelled_lists:,}",
     "candidates": "{candidates:,}",
     "  in a list": "{list_size[0]} to {list_size[2]}",
