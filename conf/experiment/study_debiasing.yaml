@@ -1,6 +1,6 @@
 # @package _global_
 # python train.py experiment=study_debiasing data.train=selqa/train.jsonl data.val=selqa/val.jsonl
-# lightning-rerank compare outputs/study_debiasing --baseline arm=plain
+# lightning-rerank compare outputs/study_debiasing --by arm --baseline arm=both_online
 # Does debiasing work? Seven arms (conf/arm) and three seeds, on lists in BM25's order.
 defaults:
   - /arm: plain
