@@ -27,16 +27,22 @@ def choose_baseline(rows: Sequence[Row], wanted: str | None) -> Row | None:
 
 def add_tests(rows: Sequence[Row], baseline: Row) -> None:
     """All the tests of the table are one family for Holm's correction."""
-    tests = {}
+    tests, repeated = {}, []
     for number, row in enumerate(rows):
         if row is baseline or not row.has_queries_of(baseline):
             continue
         for system in (RERANKED, SHUFFLED):
             ours, theirs = row.by_qid(system), baseline.by_qid(system)
-            if ours and ours.keys() == theirs.keys():
+            if not ours or ours.keys() != theirs.keys():
+                continue
+            if system == SHUFFLED and row.is_order_free and baseline.is_order_free:
+                repeated.append(row)  # The same test again, which must not count twice.
+            else:
                 tests[number, system] = paired_test(ours, theirs)
     for (number, system), test in corrected(tests).items():
         rows[number].tests[system] = test
+    for row in repeated:
+        row.tests[SHUFFLED] = row.tests[RERANKED]
 
 
 def _has_keys(row: Row, wanted: str) -> bool:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from lightning_rerank.comparison.differences import Keys, Setup, differing_keys
 from lightning_rerank.comparison.results import Result
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.names import RERANKED, SHUFFLED
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.evaluation.significance import PairedTest
 
@@ -46,6 +47,10 @@ class Row(Struct):
             for qid, value in result.by_qid.get(system, {}).items():
                 values[qid].append(value)
         return {qid: fmean(each) for qid, each in values.items()}
+
+    @property
+    def is_order_free(self) -> bool:
+        return self.by_qid(SHUFFLED) == self.by_qid(RERANKED)
 
     @property
     def knows_its_queries(self) -> bool:

@@ -103,15 +103,16 @@ def test_naming_and_placing_a_run_is_no_difference(run, compare):
     assert "a seed was run more than once" in warnings
 
 
-def test_every_test_in_the_table_is_corrected_together(run, compare):
+def test_each_distinct_test_in_the_table_counts_once_in_the_correction(run, compare):
     run("a", keys={"depth": 1}, scores=HIGH)
     run("b", keys={"depth": 2}, scores=HIGHER, reranked_shuffled=HIGH)
     run("c", keys={"depth": 3}, scores=HIGH)
     (baseline, better, same), _ = compare(".")
     expected = ttest_rel(HIGHER, HIGH)
     columns = (f"original_{name}" for name in ("p_holm", "low", "high", "wins", "losses"))
+    # b has two tests. Neither a nor c depends on the order, so c has one.
     assert numbers(better, *columns) == pytest.approx(
-        [4 * expected.pvalue, *expected.confidence_interval(), 4, 0]
+        [3 * expected.pvalue, *expected.confidence_interval(), 4, 0]
     )
     assert numbers(same, "shuffled_p_holm", "shuffled_ties") == [1, 4]
     assert (baseline["baseline"], baseline["original_p_holm"]) == ("1", "")
