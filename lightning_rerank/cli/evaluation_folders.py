@@ -1,6 +1,7 @@
 """Where an evaluation's results go, so that different evaluations do not meet."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
@@ -11,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from lightning_rerank.cli import output
 from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
-from lightning_rerank.cli.run_folder import saved_ranking
+from lightning_rerank.cli.run_folder import is_validation_run
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.measures import parse_measure
@@ -38,8 +39,8 @@ def default_folder(settings: EvaluationSettings, name: str | None = None) -> Pat
         name += f"-first{settings.data.limit}"
     if settings.checkpoint and Path(settings.checkpoint).expanduser().exists():
         return _run_folder(settings.checkpoint) / EVALUATIONS / name
-    if source := saved_ranking(settings.run):
-        return source.folder / EVALUATIONS / f"{source.name}-on-{name}"
+    if settings.run and is_validation_run(settings.run):
+        return _run_folder(settings.run) / EVALUATIONS / f"validation-on-{name}"
     ranker = Path(settings.run or settings.checkpoint or settings.model.name).absolute()
     # Our own runs and models all have the same names.
     label = (
@@ -70,7 +71,7 @@ def place(
     if job and not settings.output_dir:
         # The default folder says these already, and is where `compare` looks.
         is_a_runs_model = Path(settings.checkpoint or "").name == "model"
-        is_a_runs_ranking = saved_ranking(settings.run) is not None
+        is_a_runs_ranking = is_validation_run(settings.run)
         job = job.without("order", *["checkpoint"] * is_a_runs_model, *["run"] * is_a_runs_ranking)
 
     def folder_of(name: str, extra: str = "") -> Path:
@@ -100,6 +101,8 @@ def _is_finished(folder: Path) -> bool:
 def is_done(folder: Path, settings: EvaluationSettings) -> bool:
     """Whether the folder holds the scores that these settings ask for."""
     if settings.overwrite or not (_is_finished(folder) and (folder / METRICS_FILE).exists()):
+        return False
+    if settings.run and _changed(settings.run) > _changed(folder / METRICS_FILE):
         return False
     saved = json.loads((folder / METRICS_FILE).read_bytes())
     measures = {str(parse_measure(name, settings.relevant_from)) for name in settings.metrics}
@@ -150,8 +153,13 @@ def _stem(settings: EvaluationSettings) -> str:
     return Path(Path(source).name.removesuffix(".gz")).stem
 
 
-def _run_folder(checkpoint: str) -> Path:
-    return Path(checkpoint).expanduser().absolute().parent
+def _run_folder(member: str) -> Path:
+    return Path(member).expanduser().absolute().parent
+
+
+def _changed(file: str | Path) -> float:
+    path = Path(file).expanduser()
+    return path.stat().st_mtime if path.exists() else math.inf
 
 
 def _short(name: str) -> str:

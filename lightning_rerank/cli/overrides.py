@@ -8,7 +8,7 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from lightning_rerank.cli.config_file import is_run_folder
-from lightning_rerank.cli.run_folder import is_trained, saved_ranking
+from lightning_rerank.cli.run_folder import is_trained
 from lightning_rerank.errors import InputError
 
 _SWEEP_FLAGS = "-m", "--multirun"
@@ -52,7 +52,7 @@ def _each_match(argument: str) -> str:
 
 def _is_final(path: Path) -> bool:
     """A run saves from its first validation on, and that score would pass for the last's."""
-    run = source.folder if (source := saved_ranking(path)) else path.parent
+    run = path.parent
     if is_unfinished := is_run_folder(run) and not is_trained(run):
         log.warning(f"Leaving out {run}, which is not finished.")
     return not is_unfinished

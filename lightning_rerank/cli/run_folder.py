@@ -3,7 +3,6 @@
 import shutil
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
 
 from lightning_rerank.cli.config_file import CONFIG_FILE, ConfigFile, is_run_folder
 from lightning_rerank.cli.output import refuse_to_overwrite
@@ -12,7 +11,6 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.names import (
     EVALUATIONS,
     METRICS_FILE,
-    RUN_FILE,
     VALIDATION_RUN_FILE,
 )
 from lightning_rerank.settings.run import PLACEMENT_KEYS, RunSettings
@@ -28,23 +26,10 @@ class Stage(Enum):
     TRAINED = auto()
 
 
-class SavedRanking(NamedTuple):
-    folder: Path
-    """The training run's."""
-    name: str
-    """`validation`, or the evaluation's."""
-
-
-def saved_ranking(file: str | Path | None) -> SavedRanking | None:
-    """Where a TREC run came from, if a training run's model ranked it."""
-    path = Path(file or "").expanduser().absolute()
-    if path.name == VALIDATION_RUN_FILE:
-        source = SavedRanking(path.parent, path.stem)
-    elif path.match(f"{EVALUATIONS}/*/{RUN_FILE}"):
-        source = SavedRanking(path.parents[2], path.parent.name)
-    else:
-        return None
-    return source if is_run_folder(source.folder) else None
+def is_validation_run(file: str | None) -> bool:
+    """Whether this is the TREC run that a training run saved with its best model."""
+    path = Path(file or "").expanduser()
+    return path.name == VALIDATION_RUN_FILE and is_run_folder(path.parent)
 
 
 def is_trained(folder: Path) -> bool:

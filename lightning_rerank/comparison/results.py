@@ -16,6 +16,7 @@ from lightning_rerank.evaluation.names import (
     RERANKED,
     SHUFFLED,
     VALIDATED,
+    VALIDATION_RUN_FILE,
 )
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE, read_per_query
 
@@ -66,9 +67,12 @@ def read_evaluation(folder: Path, measure: str) -> Result:
 def with_training(result: Result, folder: Path, training: Setup) -> Result:
     """The result of the model that was trained in `folder`, whose settings now identify it."""
     seconds = _read_metrics(folder).seconds
+    is_own_run = Path(result.evaluation.keys.get("run", "")).name == VALIDATION_RUN_FILE
     return replace(
         result,
-        evaluation=_without(result.evaluation, "folder", "checkpoint", "run", "seed"),
+        evaluation=_without(
+            result.evaluation, "folder", "checkpoint", "seed", *["run"] * is_own_run
+        ),
         training=_for_any_seed(training),
         seed=training.keys.get("seed"),
         seconds=seconds if isinstance(seconds, int | float) else None,

@@ -103,6 +103,8 @@ def named_by(rows: Sequence[Row], keys: Sequence[str]) -> list[Row]:
         raise InputError(f"--by: the rows do not differ in {unknown[0]!r}, but in {known}")
     if len({tuple(row.keys[key] for key in keys) for row in rows}) < len(rows):
         raise InputError(f"--by {','.join(keys)} gives two rows one name. They differ in {known}")
+    if unnamed := [row for row in rows if not any(row.keys[key] for key in keys)]:
+        raise InputError(f"--by {','.join(keys)} gives no name to {unnamed[0].label}")
     for row in rows:
         row.keys = {key: row.keys[key] for key in keys}
     return _in_order(rows)

@@ -127,27 +127,30 @@ def test_a_sweep_of_tests_leaves_out_unfinished_runs_and_does_nothing_twice(trai
     assert len(finished(Path("apart"))) == 2
 
 
-@pytest.mark.parametrize(
-    ("saved", "name"), [("validation.trec", "validation"), ("eval/val/run.trec", "val")]
-)
-def test_a_sweeps_saved_rankings_are_scored_on_other_labels(
-    train, command, gold, capsys, saved, name
-):
-    sweep = train(Path("sweep"), "-m", "seed=1,2,3", f"data.test={gold / 'val.jsonl'}")
+def test_a_sweeps_validation_rankings_are_scored_on_other_labels(train, command, capsys):
+    sweep = train(Path("sweep"), "-m", "seed=1,2,3")
     (sweep / "seed-3" / "metrics.json").unlink()
-    runs = [read_run(sweep / f"seed-{seed}" / saved) for seed in (1, 2)]
+    runs = [read_run(sweep / f"seed-{seed}" / "validation.trec") for seed in (1, 2)]
     favourites = {qid: max(scores, key=scores.get) for qid, scores in runs[0].items()}
     Path("other.txt").write_text("".join(f"{q} 0 {docid} 1\n" for q, docid in favourites.items()))
     agreement = fmean(max(runs[1][q], key=runs[1][q].get) == best for q, best in favourites.items())
 
-    command("evaluate", f"run=sweep/*/{saved}", "data.qrels=other.txt", "metrics=[P@1]")
+    scoring = "run=sweep/*/validation.trec", "data.qrels=other.txt", "metrics=[P@1]"
+    command("evaluate", *scoring)
 
     capsys.readouterr()
-    command("compare", sweep, "--test", f"{name}-on-other", "--measure", "P@1", "--format", "csv")
+    command(
+        "compare", sweep, "--test", "validation-on-other", "--measure", "P@1", "--format", "csv"
+    )
     (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
     assert int(row["runs"]) == 2
     assert float(row["original"]) == pytest.approx((1 + agreement) / 2)
-    assert list(finished(sweep / "seed-3" / "eval")) == ["val"]
+    assert not (sweep / "seed-3" / "eval").exists()
+
+    command("evaluate", *scoring)
+    (sweep / "seed-1" / "validation.trec").touch()
+    with pytest.raises(SystemExit, match="1"):  # Its scores are stale, and not replaced unasked.
+        command("evaluate", *scoring)
 
 
 def test_a_pattern_that_matches_no_model_is_named(command):

@@ -48,6 +48,15 @@ def test_by_names_and_orders_the_rows_and_never_merges_them(run, compare):
         compare(".", "--by", "lr")
 
 
+def test_by_refuses_to_leave_a_row_without_a_name(run, evaluation, compare):
+    for loss in ("first", "listnet"):
+        run(loss, f"loss={loss}")
+        evaluation(f"{loss}/eval/test", HIGH)
+    evaluation("elsewhere/test", HIGH)
+    with pytest.raises(InputError, match=r"gives no name to eval\.folder=elsewhere"):
+        compare(".", "--test", "test", "--by", "loss")
+
+
 def test_seeds_that_each_build_on_a_job_of_their_own_seed_share_a_row(run, compare):
     for seed, reference in ((1, 1), (2, 2), (1, 12)):
         keys = {"seed": seed, "loss.ips.reference": f"sweep/seed-{reference}__x-1/model"}
