@@ -1,7 +1,6 @@
 """Where an evaluation's results go, so that different evaluations do not meet."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
@@ -102,7 +101,8 @@ def is_done(folder: Path, settings: EvaluationSettings) -> bool:
     """Whether the folder holds the scores that these settings ask for."""
     if settings.overwrite or not (_is_finished(folder) and (folder / METRICS_FILE).exists()):
         return False
-    if settings.run and _changed(settings.run) > _changed(folder / METRICS_FILE):
+    inputs = filter(None, (settings.run, settings.data.test, settings.data.qrels))
+    if settings.run and max(map(_changed, inputs)) > _changed(folder / METRICS_FILE):
         return False
     saved = json.loads((folder / METRICS_FILE).read_bytes())
     measures = {str(parse_measure(name, settings.relevant_from)) for name in settings.metrics}
@@ -159,7 +159,7 @@ def _run_folder(member: str) -> Path:
 
 def _changed(file: str | Path) -> float:
     path = Path(file).expanduser()
-    return path.stat().st_mtime if path.exists() else math.inf
+    return path.stat().st_mtime if path.exists() else 0.0
 
 
 def _short(name: str) -> str:

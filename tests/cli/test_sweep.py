@@ -148,9 +148,11 @@ def test_a_sweeps_validation_rankings_are_scored_on_other_labels(train, command,
     assert not (sweep / "seed-3" / "eval").exists()
 
     command("evaluate", *scoring)
-    (sweep / "seed-1" / "validation.trec").touch()
-    with pytest.raises(SystemExit, match="1"):  # Its scores are stale, and not replaced unasked.
-        command("evaluate", *scoring)
+    for changed in (sweep / "seed-1" / "validation.trec", Path("other.txt")):
+        changed.touch()
+        with pytest.raises(SystemExit, match="1"):  # Stale scores are neither kept nor replaced.
+            command("evaluate", *scoring)
+        command("evaluate", *scoring, "overwrite=true")
 
 
 def test_a_pattern_that_matches_no_model_is_named(command):
