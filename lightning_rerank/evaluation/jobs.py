@@ -8,20 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from rich import get_console
-
 from lightning_rerank.data.lists import RankingList, fingerprint
 from lightning_rerank.distributed.queries import group_queries, map_groups
 from lightning_rerank.distributed.reranking import scoring_with_progress
 from lightning_rerank.distributed.world import World
 from lightning_rerank.evaluation.cost import Cost
 from lightning_rerank.evaluation.saved_work import Piece, SavedWork
+from lightning_rerank.heartbeat import Heartbeat
 from lightning_rerank.ranking.driver import ScoreLists
 from lightning_rerank.ranking.ranked import Ranked
 from lightning_rerank.scorers.scorer import Observe, Scorer
 
 _SECONDS_BETWEEN_SAVES = 10  # Ranks wait for one another to save, so they do it no more often.
-_SECONDS_BETWEEN_LINES = 30
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +53,7 @@ class Worker:
         if done := sum(sizes[: len(pieces)]):
             log.info(f"{job.name}: going on after {done:,} of {len(job.lists):,} queries.")
 
-        prompts, at_once, last_line = job.count_prompts(job.lists[done:]), world.size, time.time()
+        prompts, at_once, heartbeat = job.count_prompts(job.lists[done:]), world.size, Heartbeat()
         with scoring_with_progress(self.scorer, job.name, prompts, world, self.observe) as score:
             work = partial(self._piece, job, score)
             while next_groups := groups[len(pieces) : len(pieces) + at_once]:
@@ -65,10 +63,8 @@ class Worker:
                 seconds = sum(piece.cost.seconds for piece in new) / world.size
                 if world.size > 1 and seconds < _SECONDS_BETWEEN_SAVES:
                     at_once *= 2
-                is_due = time.time() - last_line > _SECONDS_BETWEEN_LINES
-                if is_due and not get_console().is_terminal:
-                    done, last_line = sum(sizes[: len(pieces)]), time.time()
-                    log.info(f"{job.name}: {done:,} of {len(job.lists):,} queries.")
+                done += sum(len(group.lists) for group in next_groups)
+                heartbeat(f"{job.name}: {done:,} of {len(job.lists):,} queries.")
         rankings = [each for piece in pieces for each in piece.rankings]
         return Piece(rankings, Cost.total(piece.cost for piece in pieces))
 

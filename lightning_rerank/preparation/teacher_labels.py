@@ -16,6 +16,7 @@ from rich.progress import track
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError, NonFiniteError
+from lightning_rerank.heartbeat import Heartbeat
 
 _PAIRS_PER_SAVE = 256
 
@@ -39,12 +40,14 @@ def label(lists: Sequence[RankingList], teacher: Teacher, store: Path) -> list[R
             waiting = {k: r for k, r in zip(keys, lists, strict=True) if k not in saved and len(r)}
             done = sum(key in saved for key in keys)
             log.info(f"Labelling {len(waiting)} lists with {teacher.name}; {done} already are.")
-            hidden = not get_console().is_terminal
+            hidden, heartbeat, labelled = not get_console().is_terminal, Heartbeat(), 0
             for chunk in track(list(_chunks(waiting)), "Labelling", transient=True, disable=hidden):
                 rows = dict(zip(chunk, _scores(list(chunk.values()), teacher), strict=True))
                 with database:
                     database.executemany("REPLACE INTO scores VALUES (?, ?)", rows.items())
                 saved |= rows
+                labelled += len(rows)
+                heartbeat(f"Labelled {labelled:,} of {len(waiting):,} lists.")
     except sqlite3.Error as error:
         raise InputError(f"{store}: {error}. Delete it to label afresh.") from None
     return [

@@ -11,6 +11,7 @@ from lightning.pytorch.loggers import WandbLogger
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 from lightning_rerank.evaluation.names import MEASURE
+from lightning_rerank.heartbeat import Heartbeat
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,6 +23,7 @@ class Monitor(Callback):
     def __init__(self, log_every: int, progress: Progress) -> None:
         self._log_every = log_every
         self._progress = progress
+        self._heartbeat = Heartbeat()
         self._step_began = 0.0
 
     def on_train_start(self, trainer: Trainer, _: Any) -> None:
@@ -36,7 +38,9 @@ class Monitor(Callback):
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         step, seconds = trainer.global_step, time.perf_counter() - self._step_began
-        self._progress.update(self._task, completed=step, note=f"loss {outputs['train/loss']:.3f}")
+        loss = f"loss {outputs['train/loss']:.3f}"
+        self._progress.update(self._task, completed=step, note=loss)
+        self._heartbeat(f"Step {step} of {trainer.max_steps}: {loss}.")
         if step % self._log_every == 0 or step == trainer.max_steps:
             values = outputs | {
                 "train/lists_per_second": len(batch) / seconds,

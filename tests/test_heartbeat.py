@@ -1,0 +1,30 @@
+import pytest
+
+from lightning_rerank import heartbeat
+from lightning_rerank.cli.main import run
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(heartbeat, "SECONDS_BETWEEN_LINES", 0)
+
+
+def test_a_log_hears_little_of_quick_work(train, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(heartbeat, "SECONDS_BETWEEN_LINES", 3600)
+    train(tmp_path)
+    assert " of 3: loss" not in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("impatient")
+def test_a_log_follows_training_and_evaluation(train, gold, tmp_path, capsys):
+    train(tmp_path, f"data.test={gold / 'val.jsonl'}", "data.limit=12")
+    logged = capsys.readouterr().err
+    assert "Step 2 of 3: loss " in logged
+    assert ": 12 of 12 queries." in logged
+
+
+@pytest.mark.usefixtures("impatient")
+def test_a_log_follows_a_teacher(trained, base, gold, tmp_path, capsys):
+    options = "--teacher", trained / "model", "--tokenizer", base, "--limit", 70, "--val", 0
+    run("prepare", [*map(str, (gold / "train.jsonl", *options, "-o", tmp_path))])
+    assert "Labelled 64 of 70 lists.\nLabelled 70 of 70 lists." in capsys.readouterr().err
