@@ -28,6 +28,8 @@ def main(arguments: Sequence[str]) -> None:
     options = Options(**given, mining=mining)
     if not (options.input or options.corpus):
         raise InputError("name an INPUT, or give --topics and --corpus")
+    if options.teacher_runs and not options.teacher:
+        raise InputError("--teacher-runs needs --teacher")
     if mining.skip >= mining.depth:
         raise InputError(f"--skip {mining.skip} leaves no negative within --depth {mining.depth}")
     inputs = options.input, options.topics, options.corpus, options.qrels
@@ -70,6 +72,8 @@ def make_parser() -> argparse.ArgumentParser:
     instead = "drop the training lists' judgements, so that the teacher's scores are learned"
     add("--teacher-only", None, instead, action="store_true")
     add("--grades", "N", "the same, with those scores cut into N grades", type=_between(int, 2))
+    runs = "also write its ranking of the validation and test lists, for evaluate's baseline="
+    add("--teacher-runs", None, runs, action="store_true")
     add("--device", None, "the teacher's", default="auto", choices=["auto", "cpu", "cuda", "mps"])
     add("--precision", None, "the teacher's", default="auto", choices=get_args(Precision))
 

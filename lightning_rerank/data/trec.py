@@ -63,11 +63,15 @@ def is_run(path: str | Path) -> bool:
 
 
 def write_run(path: str | Path, run: Run, tag: str = "lightning-rerank") -> None:
-    """Write each query's documents in the order given, with scores that read back exactly."""
     with Path(path).open("w", encoding="utf-8", newline="\n") as file:
-        for qid, scores in run.items():
-            for rank, (docid, score) in enumerate(scores.items(), start=1):
-                file.write(f"{qid} Q0 {docid} {rank} {float(score)!r} {tag}\n")
+        file.writelines(f"{line}\n" for line in run_lines(run, tag))
+
+
+def run_lines(run: Run, tag: str) -> Iterator[str]:
+    """Each query's documents in the order given, with scores that read back exactly."""
+    for qid, scores in run.items():
+        for rank, (docid, score) in enumerate(scores.items(), start=1):
+            yield f"{qid} Q0 {docid} {rank} {float(score)!r} {tag}"
 
 
 def check_run_ids(lists: Sequence[RankingList]) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from lightning_rerank.data.lists import Qrels, RankingList
+from lightning_rerank.data.lists import Qrels, RankingList, Run
+from lightning_rerank.data.trec import run_lines
 from lightning_rerank.disk import locked, replacing
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.splitting import Sides
@@ -16,8 +17,9 @@ from lightning_rerank.preparation.summary import is_model_labelled
 TEACHER_SCORES = "teacher-scores.sqlite"
 # Training takes one file for all sides. Evaluation asks after judged queries that have no list.
 _QRELS = {"qrels.tsv": ("train", "val", "test"), "test-qrels.tsv": ("test",)}
+_RUNS = {"val": "val-teacher.trec", "test": "test-teacher.trec"}
 _SUMMARY = "summary.json"
-_RESULTS = (_SUMMARY, "train.jsonl", "val.jsonl", "test.jsonl", *_QRELS)
+_RESULTS = (_SUMMARY, "train.jsonl", "val.jsonl", "test.jsonl", *_QRELS, *_RUNS.values())
 
 
 @contextmanager
@@ -37,7 +39,12 @@ def claimed(folder: Path, inputs: Iterable[str | None], *, overwrite: bool) -> I
 
 
 def write(
-    folder: Path, sides: Sides, qrels: Qrels, teachers: Mapping[str, str], summary: dict[str, Any]
+    folder: Path,
+    sides: Sides,
+    qrels: Qrels,
+    teachers: Mapping[str, str],
+    runs: Mapping[str, Run],
+    summary: dict[str, Any],
 ) -> None:
     """`teachers` names the model that labelled a side. No earlier result is left among the new."""
     files = {f"{name}.jsonl": _lines(lists, teachers.get(name)) for name, lists in sides.items()}
@@ -45,6 +52,8 @@ def write(
         qids = (ranking.qid for side in covered for ranking in sides.get(side, ()))
         if judged := {qid: qrels[qid] for qid in qids if qid in qrels}:
             files[name] = _qrels_lines(judged)
+    for name, run in runs.items():
+        files[_RUNS[name]] = map(str.encode, run_lines(run, "teacher"))
     files[_SUMMARY] = iter([msgspec.json.format(msgspec.json.encode(summary))])
     with ExitStack() as written:
         for name, lines in reversed(files.items()):  # So that the summary is moved in last.

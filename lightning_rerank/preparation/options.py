@@ -25,6 +25,7 @@ class Options(Struct, frozen=True):
     teacher: str | None
     teacher_only: bool
     grades: int | None
+    teacher_runs: bool
     device: str
     precision: str
     val: float | None

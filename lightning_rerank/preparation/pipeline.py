@@ -24,7 +24,7 @@ from lightning_rerank.preparation.splitting import (
     without_queries_of,
 )
 from lightning_rerank.preparation.summary import describe, token_counter
-from lightning_rerank.preparation.teacher_labels import label
+from lightning_rerank.preparation.teacher_labels import label, teachers_run
 
 DEFAULT_VAL_SHARE = 0.1
 
@@ -40,6 +40,9 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         raise InputError("mined lists have no teacher's scores: add --teacher")
     changes: Counter[str] = Counter()
     sides = _split(source.sides, options, changes)
+    to_rank = [name for name in sides if name != "train" and options.teacher_runs]
+    if options.teacher_runs and not to_rank:
+        raise InputError("--teacher-runs has no validation or test lists: add --val or --test")
     count_tokens = token_counter(options.tokenizer)  # A wrong name fails before the slow steps.
     teacher = None
     if options.teacher:
@@ -57,10 +60,12 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         for name, lists in sides.items():
             mined = miner.for_training(lists) if name == "train" else map(miner.first_stage, lists)
             sides[name] = list(mined)
-    teachers = {}
+    teachers, runs, store = {}, {}, folder / files.TEACHER_SCORES
     if teacher:
+        for name in to_rank:
+            runs[name] = teachers_run(sides[name], teacher, store)
         for name in to_label:
-            sides[name] = label(sides[name], teacher, folder / files.TEACHER_SCORES)
+            sides[name] = label(sides[name], teacher, store)
             teachers[name] = teacher.name
         if miner and "train" in sides and not options.relabels:
             sides["train"] = list(map(miner.without_teachers_favourites, sides["train"]))
@@ -81,7 +86,7 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         "changes": dict(+changes),
         "options": msgspec.to_builtins(options),
     }
-    files.write(folder, sides, qrels, teachers, summary)
+    files.write(folder, sides, qrels, teachers, runs, summary)
     return summary
 
 

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from rich import get_console
 from rich.progress import track
 
-from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.lists import RankingList, Run
+from lightning_rerank.data.trec import check_run_ids
 from lightning_rerank.errors import InputError, NonFiniteError
 from lightning_rerank.heartbeat import Heartbeat
 
@@ -54,6 +55,15 @@ def label(lists: Sequence[RankingList], teacher: Teacher, store: Path) -> list[R
         _with_scores(ranking, msgpack.decode(saved[key])) if len(ranking) else ranking
         for key, ranking in zip(keys, lists, strict=True)
     ]
+
+
+def teachers_run(lists: Sequence[RankingList], teacher: Teacher, store: Path) -> Run:
+    check_run_ids(lists)
+    run = {}
+    for ranking in label(lists, teacher, store):
+        scores = {each.docid: each.teacher_score or 0.0 for each in ranking.candidates}
+        run[ranking.qid] = dict(sorted(scores.items(), key=lambda scored: -scored[1]))
+    return run
 
 
 def _key(ranking: RankingList, teacher: Teacher) -> bytes:

@@ -8,7 +8,7 @@ from transformers import AutoModelForSequenceClassification, BertConfig
 from lightning_rerank import Reranker
 from lightning_rerank.data.labelling import read_labelled
 from lightning_rerank.data.readers import ReadOptions, read_lists
-from lightning_rerank.data.trec import read_qrels
+from lightning_rerank.data.trec import read_qrels, read_run
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.teacher import load_teacher
 from lightning_rerank.preparation.teacher_labels import label
@@ -124,6 +124,28 @@ def test_the_teacher_guards_training_lists_only(prepare, words, teacher):
         assert scores(guarded["train"][qid]) == [s for s in scores(ranking) if s <= answer]
     assert sum(guarded.summary["changes"].values()) > 0
     assert guarded.records("val") == prepare(folder, output="untaught").records("val")
+
+
+def test_the_teachers_runs_leave_the_judged_lists_alone(prepare, gold, teacher):
+    arguments = gold / "uneven.jsonl", "--teacher", teacher, *EXACT
+    labelled = prepare(*arguments, "--val", 0, output="labelled")["train"]
+    result = prepare(*arguments, "--val", 0.2, "--test", 0.2, "--teacher-runs")
+    for side in ("val", "test"):
+        run = read_run(result.folder / f"{side}-teacher.trec")
+        assert run.keys() == result[side].keys()
+        for qid, ranked in run.items():
+            expected = {each.docid: each.teacher_score for each in labelled[qid].candidates}
+            assert ranked == pytest.approx(expected, abs=1e-4)
+            assert list(ranked.values()) == sorted(ranked.values(), reverse=True)
+            assert set(scores(result[side][qid])) == {None}
+    assert not list(prepare(*arguments, "--overwrite").folder.glob("*.trec"))
+
+
+def test_the_teachers_runs_need_a_teacher_and_held_out_lists(prepare, gold, teacher):
+    with pytest.raises(InputError, match="needs --teacher"):
+        prepare(gold / "val.jsonl", "--teacher-runs")
+    with pytest.raises(InputError, match="no validation or test lists"):
+        prepare(gold / "val.jsonl", "--teacher-runs", "--teacher", teacher, "--val", 0)
 
 
 def test_unjudged_queries_are_labelled_on_every_side(prepare, words, teacher):
