@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.trec import check_run_ids
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation import folder as files
 from lightning_rerank.preparation.bm25 import Bm25
@@ -60,13 +61,16 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         for name, lists in sides.items():
             mined = miner.for_training(lists) if name == "train" else map(miner.first_stage, lists)
             sides[name] = list(mined)
-    teachers, runs, store = {}, {}, folder / files.TEACHER_SCORES
+    for name in to_rank:
+        check_run_ids(sides[name])
+    teachers, runs = {}, {}
     if teacher:
-        for name in to_rank:
-            runs[name] = teachers_run(sides[name], teacher, store)
-        for name in to_label:
-            sides[name] = label(sides[name], teacher, store)
-            teachers[name] = teacher.name
+        for name in dict.fromkeys([*to_label, *to_rank]):
+            labelled = label(sides[name], teacher, folder / files.TEACHER_SCORES)
+            if name in to_rank:
+                runs[name] = teachers_run(labelled)
+            if name in to_label:
+                sides[name], teachers[name] = labelled, teacher.name
         if miner and "train" in sides and not options.relabels:
             sides["train"] = list(map(miner.without_teachers_favourites, sides["train"]))
 

@@ -15,7 +15,6 @@ from rich import get_console
 from rich.progress import track
 
 from lightning_rerank.data.lists import RankingList, Run
-from lightning_rerank.data.trec import check_run_ids
 from lightning_rerank.errors import InputError, NonFiniteError
 from lightning_rerank.heartbeat import Heartbeat
 
@@ -57,10 +56,9 @@ def label(lists: Sequence[RankingList], teacher: Teacher, store: Path) -> list[R
     ]
 
 
-def teachers_run(lists: Sequence[RankingList], teacher: Teacher, store: Path) -> Run:
-    check_run_ids(lists)
+def teachers_run(labelled: Sequence[RankingList]) -> Run:
     run = {}
-    for ranking in label(lists, teacher, store):
+    for ranking in labelled:
         scores = {each.docid: each.teacher_score or 0.0 for each in ranking.candidates}
         run[ranking.qid] = dict(sorted(scores.items(), key=lambda scored: -scored[1]))
     return run
