@@ -134,5 +134,8 @@ def _report(summary: dict[str, Any], options: Options, folder: Path) -> None:
             f"for {shared['queries']:,} of the {second} queries."
         )
     if "train" in summary["sides"] and not summary["sides"]["train"]["lists_with_signal"]:
-        log.warning("No training list has labels that differ. Add --mine, --teacher or --qrels.")
+        log.warning(
+            "No training list has labels that differ. Add --teacher or --qrels or, if each passage "
+            "answers its query, --mine --column positive=NAME."
+        )
     log.info(f"Saved in {folder}")

@@ -13,6 +13,7 @@ from lightning_rerank.data.readers import (
     stream_corpus,
 )
 from lightning_rerank.data.readers.collection import own_qrels
+from lightning_rerank.data.trec import relabel
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.corpus import Corpus, absorb, by_docid, with_judged
 from lightning_rerank.preparation.options import Options
@@ -74,6 +75,9 @@ def _lists(options: Options) -> Source:
     lists, qrels = [each.ranking for each in labelled], full_qrels or {}
     if not options.mine:
         return Source({"train": lists}, qrels)
+    if not qrels and _are_pairs(lists):
+        log.info(f"{path} pairs queries with passages and has no labels, so each is an answer.")
+        lists = [relabel(r, {each.docid: 1.0 for each in r.candidates}) for r in lists]
     corpus: Corpus = {}
     if options.corpus and is_collection(options.corpus):
         corpus = by_docid(open_collection(options.corpus, reading).corpus())
@@ -83,6 +87,13 @@ def _lists(options: Options) -> Source:
     qrels = absorb(corpus, lists, qrels)
     log.info(f"The corpus takes {len(corpus) - size:,} passages from {path}.")
     return Source({"train": lists}, qrels, corpus)
+
+
+def _are_pairs(lists: list[RankingList]) -> bool:
+    """Such as questions with their answers. A first stage gives scores, or several passages."""
+    values = ((c.label, c.score, c.teacher_score) for r in lists for c in r.candidates)
+    is_bare = all(each == (None, None, None) for each in values)
+    return is_bare and sum(len(ranking) == 1 for ranking in lists) > len(lists) / 2
 
 
 def _collection(options: Options) -> Source:

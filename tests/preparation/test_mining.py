@@ -72,6 +72,24 @@ def test_the_same_querys_answer_is_no_negative(prepare, beir):
     assert "easy" not in dict(labels(prepare(folder, "--val", 0)["train"]["a"]))
 
 
+def test_questions_with_their_answers_need_no_labels(prepare, jsonl):
+    def mined(name, role, questions, **more):
+        rows = (
+            {"question": q, role: t} | more for q, t in zip(questions, CORPUS.values(), strict=True)
+        )
+        return prepare(jsonl(f"{name}.jsonl", rows), "--mine", "--val", 0, output=name)
+
+    questions = [f"otters {number}" for number in (1, 1, 2, 3, 4, 5)]
+    assert mined("bare", "answer", questions).records("train") == mined(
+        "named", "positive", questions
+    ).records("train")
+    for results in (
+        mined("scored", "text", questions, score=1),
+        mined("long", "text", ["otters"] * 6),
+    ):
+        assert results.summary["sides"]["train"]["labels"].keys() == {"unjudged"}
+
+
 def test_pairs_are_mined_from_each_others_passages(prepare, jsonl):
     pairs = [{"query": "otters", "pos": [ANSWER]}, {"query": "paws", "pos": ["Otters have paws"]}]
     result = prepare(jsonl("pairs.jsonl", pairs), "--mine", "--test", 1)
