@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate
 from lightning_rerank.errors import InputError
+
+Found = tuple[Candidate, float]
+"""A passage of the corpus, and its score."""
 
 
 class Bm25:
@@ -25,12 +27,12 @@ class Bm25:
         self._index = bm25s.BM25()
         self._index.index(terms, show_progress=False)
 
-    def search(self, query: str, depth: int) -> tuple[Candidate, ...]:
+    def search(self, query: str, depth: int) -> list[Found]:
         """The best passages that share a word with the query, best first."""
         [words] = self._tokenize(query, return_ids=False)
         scores = self._index.get_scores_from_ids(self._index.get_tokens_ids(words))
-        found = np.flatnonzero(scores)
+        found = np.flatnonzero(scores > 0)  # Far quicker on booleans than on floats.
         if len(found) > depth:
-            found = found[scores[found] >= np.partition(scores[found], -depth)[-depth]]
+            found = np.flatnonzero(scores >= np.partition(scores[found], -depth)[-depth])
         top = found[np.argsort(-scores[found], kind="stable")[:depth]]
-        return tuple(replace(self._corpus[i], score=round(float(scores[i]), 4)) for i in top)
+        return list(zip([self._corpus[i] for i in top.tolist()], scores[top].tolist(), strict=True))

@@ -1,6 +1,8 @@
 """What counts as an answer, and when two texts count as the same."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
 from lightning_rerank.data.lists import Candidate
 
@@ -17,11 +19,11 @@ def normalised(text: str) -> str:
     return " ".join(_WORD.findall(text.casefold())) or text
 
 
-def word_pairs(text: str) -> set[tuple[str, str]]:
-    words = normalised(text).split()
-    return set(zip(["", *words], [*words, ""], strict=True))
+def word_pairs(words: str) -> Iterator[tuple[str, str]]:
+    """Of a normalised text."""
+    return pairwise(["", *words.split(), ""])
 
 
-def repeats(passage: set[tuple[str, str]], answer: set[tuple[str, str]]) -> bool:
-    """Whether a passage holds most of an answer's word pairs: a copy, or a longer excerpt."""
-    return len(passage & answer) >= _NEAR_COPY * len(answer)
+def repeats(words: str, answer: set[tuple[str, str]]) -> bool:
+    """Whether a normalised text holds most of an answer's word pairs: a copy, or more around it."""
+    return len(answer.intersection(word_pairs(words))) >= _NEAR_COPY * len(answer)

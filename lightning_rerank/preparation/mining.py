@@ -1,15 +1,20 @@
 """From queries with their judged passages to lists of BM25's candidates."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate, RankingList, query_key
-from lightning_rerank.preparation.bm25 import Bm25
-from lightning_rerank.preparation.matching import is_answer, repeats, word_pairs
+from lightning_rerank.preparation.bm25 import Bm25, Found
+from lightning_rerank.preparation.matching import is_answer, normalised, repeats, word_pairs
 from lightning_rerank.preparation.options import Mining
+
+_REMEMBERED_PASSAGES = 2**17
+
+Labels = dict[str, float | None]
 
 
 @dataclass
@@ -20,14 +25,15 @@ class Miner:
     options: Mining
     counts: Counter[str]
     """How often it departed from the first stage, by reason."""
+    # A passage is a negative of many queries.
+    _normalised: Callable[[str], str] = field(
+        default_factory=lambda: lru_cache(_REMEMBERED_PASSAGES)(normalised), init=False
+    )
 
     def first_stage(self, judged: RankingList) -> RankingList:
         """What BM25 returns. The judgements decide the labels, and nothing else."""
-        labels = {each.docid: each.label for each in judged.candidates}
         found = self.bm25.search(judged.query, self.options.depth)
-        return replace(
-            judged, candidates=tuple(replace(each, label=labels.get(each.docid)) for each in found)
-        )
+        return replace(judged, candidates=tuple(_candidates(found, _labels(judged))))
 
     def for_training(self, lists: Sequence[RankingList]) -> Iterator[RankingList]:
         """Every answer and the hardest negatives, in BM25's order. Answers it missed come last."""
@@ -36,10 +42,11 @@ class Miner:
         for judged in lists:
             answers[query_key(judged.query)] += filter(is_answer, judged.candidates)
         for judged in lists:
-            found = self.first_stage(judged).candidates
-            allowed = found[self.options.skip :]
-            negatives = self._negatives(allowed, answers[query_key(judged.query)])
-            kept = [each for each in found if is_answer(each) or each.docid in negatives]
+            found, labels = self.bm25.search(judged.query, self.options.depth), _labels(judged)
+            allowed = _candidates(found[self.options.skip :], labels)
+            wanted = self._negatives(allowed, answers[query_key(judged.query)])
+            wanted.update(each.docid for each in judged.candidates if is_answer(each))
+            kept = [*_candidates((each for each in found if each[0].docid in wanted), labels)]
             docids = {each.docid for each in kept}
             missed = [c for c in judged.candidates if is_answer(c) and c.docid not in docids]
             self.counts["Answers that BM25 missed, added"] += len(missed)
@@ -60,16 +67,28 @@ class Miner:
         return kept
 
     def _negatives(self, found: Iterable[Candidate], answers: list[Candidate]) -> set[str]:
-        answer_pairs = [word_pairs(each.passage) for each in answers] if self.options.guard else []
+        guarded = answers if self.options.guard else []
+        answer_pairs = [set(word_pairs(self._normalised(each.passage))) for each in guarded]
         docids: set[str] = set()
         for each in found:
             if len(docids) == self.options.negatives:
                 break
             if is_answer(each):
                 continue
-            pairs = word_pairs(each.passage) if answer_pairs and each.label is None else set()
-            if any(repeats(pairs, answer) for answer in answer_pairs):
+            if each.label is None and any(
+                repeats(self._normalised(each.passage), answer) for answer in answer_pairs
+            ):
                 self.counts["Negatives that repeat an answer, left out"] += 1
             else:
                 docids.add(each.docid)
         return docids
+
+
+def _labels(judged: RankingList) -> Labels:
+    return {each.docid: each.label for each in judged.candidates}
+
+
+def _candidates(found: Iterable[Found], labels: Labels) -> Iterator[Candidate]:
+    """Made as they are asked for, since a training list takes few of what BM25 finds."""
+    for each, score in found:
+        yield replace(each, score=round(score, 4), label=labels.get(each.docid))

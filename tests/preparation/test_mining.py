@@ -109,10 +109,10 @@ def test_a_lists_docid_does_not_label_another_text(prepare, jsonl, otters):
 
 def test_bm25_scores_and_ties():
     corpus = [Candidate(str(n), f"otter {word}") for n, word in enumerate(["aa", "bb", "cc"])]
-    [hit] = Bm25(corpus).search("The BB", 10)
-    assert hit.score == pytest.approx(math.log(1 + 2.5 / 1.5) / (1 + 1.5), abs=1e-4)
+    [(_, score)] = Bm25(corpus).search("The BB", 10)
+    assert score == pytest.approx(math.log(1 + 2.5 / 1.5) / (1 + 1.5), abs=1e-4)
     assert Bm25(corpus).search("otter", 2) == Bm25(corpus[::-1]).search("otter", 3)[:2]
-    assert Bm25(corpus).search("the unknown", 10) == ()
+    assert Bm25(corpus).search("the unknown", 10) == []
 
 
 @pytest.mark.parametrize(
