@@ -13,7 +13,6 @@ from lightning_rerank.data.readers import (
     stream_corpus,
 )
 from lightning_rerank.data.readers.collection import own_qrels
-from lightning_rerank.data.trec import relabel
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.corpus import Corpus, absorb, by_docid, with_judged
 from lightning_rerank.preparation.options import Options
@@ -75,9 +74,12 @@ def _lists(options: Options) -> Source:
     lists, qrels = [each.ranking for each in labelled], full_qrels or {}
     if not options.mine:
         return Source({"train": lists}, qrels)
-    if not qrels and _are_pairs(lists):
-        log.info(f"{path} pairs queries with passages and has no labels, so each is an answer.")
-        lists = [relabel(r, {each.docid: 1.0 for each in r.candidates}) for r in lists]
+    if not (qrels or options.teacher or options.test == 1) and _are_bare_pairs(lists):
+        raise InputError(
+            f"{path} has no labels, so mining would give lists with no answer. If each passage "
+            "answers its query, name its column with --column positive=NAME. Otherwise add "
+            "--column label=NAME, --qrels or --teacher."
+        )
     corpus: Corpus = {}
     if options.corpus and is_collection(options.corpus):
         corpus = by_docid(open_collection(options.corpus, reading).corpus())
@@ -89,7 +91,7 @@ def _lists(options: Options) -> Source:
     return Source({"train": lists}, qrels, corpus)
 
 
-def _are_pairs(lists: list[RankingList]) -> bool:
+def _are_bare_pairs(lists: list[RankingList]) -> bool:
     """Such as questions with their answers. A first stage gives scores, or several passages."""
     values = ((c.label, c.score, c.teacher_score) for r in lists for c in r.candidates)
     is_bare = all(each == (None, None, None) for each in values)

@@ -72,22 +72,32 @@ def test_the_same_querys_answer_is_no_negative(prepare, beir):
     assert "easy" not in dict(labels(prepare(folder, "--val", 0)["train"]["a"]))
 
 
-def test_questions_with_their_answers_need_no_labels(prepare, jsonl):
-    def mined(name, role, questions, **more):
-        rows = (
-            {"question": q, role: t} | more for q, t in zip(questions, CORPUS.values(), strict=True)
+@pytest.fixture
+def faq(jsonl):
+    def write(**more):
+        pairs = enumerate(CORPUS.values())
+        return jsonl(
+            "faq.jsonl", ({"question": f"otters {n}", "answer": t} | more for n, t in pairs)
         )
-        return prepare(jsonl(f"{name}.jsonl", rows), "--mine", "--val", 0, output=name)
 
-    questions = [f"otters {number}" for number in (1, 1, 2, 3, 4, 5)]
-    assert mined("bare", "answer", questions).records("train") == mined(
-        "named", "positive", questions
-    ).records("train")
-    for results in (
-        mined("scored", "text", questions, score=1),
-        mined("long", "text", ["otters"] * 6),
-    ):
-        assert results.summary["sides"]["train"]["labels"].keys() == {"unjudged"}
+    return write
+
+
+def test_pairs_with_no_labels_must_say_that_they_are_answers(prepare, faq):
+    with pytest.raises(InputError, match="--column positive=NAME"):
+        prepare(faq(is_correct=0), "--mine")
+    result = prepare(faq(text="a note"), "--mine", "--val", 0, "--column", "positive=answer")
+    answers = [[each.text for each in r.candidates if each.label] for r in result["train"].values()]
+    assert answers == [[text] for text in CORPUS.values()]
+
+
+@pytest.mark.parametrize(
+    ("more", "test"),
+    [({"score": 1}, 0), ({"teacher_score": 1}, 0), ({"question": "otters"}, 0), ({}, 1)],
+)
+def test_other_unlabelled_input_is_mined(prepare, faq, more, test):
+    [side] = prepare(faq(**more), "--mine", "--val", 0, "--test", test).summary["sides"].values()
+    assert side["labels"].keys() == {"unjudged"}
 
 
 def test_pairs_are_mined_from_each_others_passages(prepare, jsonl):

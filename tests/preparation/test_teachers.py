@@ -148,6 +148,15 @@ def test_the_teachers_runs_need_a_teacher_and_held_out_lists(prepare, gold, teac
         prepare(gold / "val.jsonl", "--teacher-runs", "--teacher", teacher, "--val", 0)
 
 
+def test_ids_that_a_run_cannot_hold_are_refused_before_labelling(prepare, jsonl, teacher, tmp_path):
+    lists = jsonl(
+        "lists.jsonl", [{"qid": "a b", "query": "gold", "candidates": [{"text": "gold"}]}]
+    )
+    with pytest.raises(InputError, match="has whitespace"):
+        prepare(lists, "--test", 1, "--teacher", teacher, "--teacher-runs")
+    assert not list(tmp_path.glob("out/*.sqlite"))
+
+
 def test_unjudged_queries_are_labelled_on_every_side(prepare, words, teacher):
     folder = words()
     files = "--topics", folder / "queries.jsonl", "--corpus", folder / "corpus.jsonl"

@@ -28,9 +28,13 @@ class Schema(NamedTuple):
         found = {role: _key(name) for role, name in chosen.items()}
         if not set(found.values()) <= set(keys):
             return None
+        # Naming the column of one layout, such as a positive's, rules the other layouts out.
+        layouts = [set(roles) for roles in self.required]
+        telling = set.union(*layouts) - set.intersection(*layouts)
+        ruled_out = telling if telling & found.keys() else set()
         for role, names in self.names.items():
             free = [key for key in map(_key, names) if key in keys and key not in found.values()]
-            if free and role not in found:
+            if free and role not in found and role not in ruled_out:
                 found[role] = free[0]
         if not any(found.keys() >= set(roles) for roles in self.required):
             return None
