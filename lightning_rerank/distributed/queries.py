@@ -24,11 +24,11 @@ class Group(NamedTuple):
 
 
 def group_queries(
-    lists: Sequence[RankingList], scorer: Scorer, width: int, world: World
+    lists: Sequence[RankingList], scorer: Scorer, width: int, world: World, depth: int | None = None
 ) -> list[Group]:
     """Runs of queries, as short as will fill the passes, so that there are many to share.
 
-    A schedule may ask for only `width` candidates of each query at a time.
+    A schedule may ask for only `width` candidates of each query at a time, and none past `depth`.
     """
     per_pass = min(world.each(lambda: scorer.backbone.tokens_per_pass))  # Cards may differ.
     least_at_once = min(per_pass, _BUSY_TOKENS)
@@ -38,7 +38,7 @@ def group_queries(
     for number, ranking in enumerate(lists, 1):
         members.append(ranking)
         at_once += estimate_tokens(ranking.top(width), limit)
-        in_all += estimate_tokens(ranking, limit)
+        in_all += estimate_tokens(ranking.top(depth or len(ranking)), limit)
         if (at_once >= least_at_once and in_all >= least_in_all) or number == len(lists):
             groups.append(Group(members, in_all))
             members, at_once, in_all = [], 0, 0

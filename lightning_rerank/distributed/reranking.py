@@ -26,7 +26,7 @@ def rerank_together(
 ) -> Run:
     total = method.count_prompts(lists, depth)
     with scoring_with_progress(scorer, description, total, world) as score:
-        groups = group_queries(lists, scorer, method.width(depth), world)
+        groups = group_queries(lists, scorer, method.width(depth), world, depth)
         work = partial(method.rerank, score=score, depth=depth)
         return as_run(lists, map_groups(work, groups, scorer, world))
 

@@ -32,6 +32,7 @@ class Job(NamedTuple):
     width: int
     identity: object
     """All that `rank` depends on, besides the lists and the model."""
+    depth: int | None = None
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Worker:
 
     def complete(self, job: Job) -> Piece:
         world = self.world
-        groups = group_queries(job.lists, self.scorer, job.width, world)
+        groups = group_queries(job.lists, self.scorer, job.width, world, job.depth)
         sizes = [len(group.lists) for group in groups]
         saved = SavedWork(self.folder, [self.identity, job.identity, fingerprint(job.lists), sizes])
         pieces = world.on_first(saved.read)

@@ -108,6 +108,7 @@ class Lab:
             partial(method.count_prompts, depth=depth),
             method.width(depth),
             identity=[method.settings, depth],
+            depth=depth,
         )
         study, test = None, self._tests[name]
         is_reported = label == RERANKED and settings.report and test.qrels
