@@ -1,7 +1,9 @@
 import pytest
+from rich.console import Console
 
 from lightning_rerank import heartbeat
 from lightning_rerank.cli.main import run
+from lightning_rerank.cli.process import set_up_process
 
 
 @pytest.fixture
@@ -21,6 +23,15 @@ def test_a_log_follows_training_and_evaluation(train, gold, tmp_path, capsys):
     logged = capsys.readouterr().err
     assert "Step 2 of 3: loss " in logged
     assert ": 12 of 12 queries." in logged
+
+
+@pytest.mark.usefixtures("impatient")
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_terminal_is_left_to_the_progress_bar(monkeypatch, capsys, is_terminal):
+    set_up_process()
+    monkeypatch.setattr(heartbeat, "get_console", lambda: Console(force_terminal=is_terminal))
+    heartbeat.Heartbeat()("Half way.")
+    assert capsys.readouterr().err == ("" if is_terminal else "Half way.\n")
 
 
 @pytest.mark.usefixtures("impatient")

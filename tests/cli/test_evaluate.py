@@ -71,6 +71,20 @@ def test_order_changes_what_the_model_sees_and_not_the_first_stage(evaluate, tra
     assert metrics(folders[0])["against"] == "the labels inside the lists"
 
 
+def test_candidates_below_the_depth_cost_no_passes(evaluate, trained, tmp_path):
+    def cost(length):
+        candidates = [{"text": "gold " * 60, "label": n % 2} for n in range(length)]
+        lists = tmp_path / f"{length}.jsonl"
+        lists.write_text((json.dumps({"query": "gold", "candidates": candidates}) + "\n") * 60)
+        small = "depth=2", "model.tokens_per_pass=512", "report=false"
+        folder = evaluate(
+            f"checkpoint={trained / 'model'}", f"data.test={lists}", *small, name=str(length)
+        )
+        return metrics(folder)["methods"]["reranked"]["cost"]
+
+    assert cost(40)["passes"] == cost(2)["passes"] > 1
+
+
 def test_a_query_that_the_run_lacks_counts_as_zero_and_is_reported(evaluate, tmp_path, capsys):
     (tmp_path / "run").write_text("1 Q0 a 1 2.0 x\n")
     (tmp_path / "qrels").write_text("1 0 a 1\n2 0 b 1\n")
