@@ -32,12 +32,13 @@ log = logging.getLogger(__name__)
 
 
 def main(config: DictConfig, job: SweepJob | None) -> None:
-    _gather_tests(config)
+    gather_tests(config)
     if typed_keys() & {"data.train", "data.val"} and not (config.data.test or config.tests):
         raise InputError(
             "evaluate ranks the file that data.test= names, not data.train or data.val"
         )
-    config.data.train = config.data.val = None  # An experiment may demand them, for training.
+    # An experiment may set or demand these, for training.
+    config.data.train = config.data.weights = config.data.val = None
     settings, _ = read_config(config, EvaluationSettings)
     check_measures(settings.metrics, **settings.measuring)
     read_rivals(settings)
@@ -123,7 +124,7 @@ def _rerank(call: _Call, world: "World") -> None:
     call.rerank(world)
 
 
-def _gather_tests(config: DictConfig) -> None:
+def gather_tests(config: DictConfig) -> None:
     """`data.test=[A,B]` is short for `tests=`. The keys of a set's other files may match it."""
     files = config.data.test
     tests = [{"test": file} for file in files] if isinstance(files, ListConfig) else []

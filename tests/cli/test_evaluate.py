@@ -85,6 +85,11 @@ def test_candidates_below_the_depth_cost_no_passes(evaluate, trained, tmp_path):
     assert cost(40)["passes"] == cost(2)["passes"] > 1
 
 
+def test_an_experiment_that_mixes_training_files_serves_evaluation(evaluate, base, gold):
+    folder = evaluate("experiment=distill", f"model.name={base}", f"data.test={gold / 'val.jsonl'}")
+    assert metrics(folder)["settings"]["scorer"]["name"] == "set"
+
+
 def test_a_query_that_the_run_lacks_counts_as_zero_and_is_reported(evaluate, tmp_path, capsys):
     (tmp_path / "run").write_text("1 Q0 a 1 2.0 x\n")
     (tmp_path / "qrels").write_text("1 0 a 1\n2 0 b 1\n")

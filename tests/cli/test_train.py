@@ -22,7 +22,7 @@ GOOD = '{"query": "q", "candidates": [{"text": "a", "label": 1}, {"text": "b", "
 @pytest.mark.parametrize("option", [each for each in OPTIONS if each != "loss=custom"])
 def test_every_config_composes_for_both_commands(option):
     study = ["experiment=study_debiasing"] if option.startswith("arm=") else []
-    overrides = [*study, option, "data.train=x"]
+    overrides = [*study, option, "data.train=x", "data.weights=null"]
     with initialize_config_dir(str(CONF), version_base="1.3"):
         settings, loss = read_config(compose("train", overrides), RunSettings)
         other, _ = read_config(compose("evaluate", overrides), EvaluationSettings)
