@@ -1,8 +1,8 @@
 """From queries with their judged passages to lists of BM25's candidates."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from lightning_rerank.preparation.bm25 import Bm25, Found
 from lightning_rerank.preparation.matching import is_answer, normalised, repeats, word_pairs
 from lightning_rerank.preparation.options import Mining
 
-_REMEMBERED_PASSAGES = 2**17
+_normalised = lru_cache(maxsize=2**17)(normalised)  # A passage is a negative of many queries.
 
 Labels = dict[str, float | None]
 
@@ -25,10 +25,6 @@ class Miner:
     options: Mining
     counts: Counter[str]
     """How often it departed from the first stage, by reason."""
-    # A passage is a negative of many queries.
-    _normalised: Callable[[str], str] = field(
-        default_factory=lambda: lru_cache(_REMEMBERED_PASSAGES)(normalised), init=False
-    )
 
     def first_stage(self, judged: RankingList) -> RankingList:
         """What BM25 returns. The judgements decide the labels, and nothing else."""
@@ -68,7 +64,7 @@ class Miner:
 
     def _negatives(self, found: Iterable[Candidate], answers: list[Candidate]) -> set[str]:
         guarded = answers if self.options.guard else []
-        answer_pairs = [set(word_pairs(self._normalised(each.passage))) for each in guarded]
+        answer_pairs = [set(word_pairs(_normalised(each.passage))) for each in guarded]
         docids: set[str] = set()
         for each in found:
             if len(docids) == self.options.negatives:
@@ -76,7 +72,7 @@ class Miner:
             if is_answer(each):
                 continue
             if each.label is None and any(
-                repeats(self._normalised(each.passage), answer) for answer in answer_pairs
+                repeats(_normalised(each.passage), answer) for answer in answer_pairs
             ):
                 self.counts["Negatives that repeat an answer, left out"] += 1
             else:
