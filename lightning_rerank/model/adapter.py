@@ -8,6 +8,7 @@ from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from lightning_rerank.errors import InputError, first_line
+from lightning_rerank.model.loading import LOADING
 from lightning_rerank.settings.model import LoraSettings
 
 ADAPTER_FILES = _CONFIG_FILE, _WEIGHTS_FILE = "adapter_config.json", "adapter_model.safetensors"
@@ -25,9 +26,10 @@ def load_adapter(model: nn.Module, folder: Path, *, trainable: bool = False) -> 
     try:
         with safe_open(folder / _WEIGHTS_FILE, "pt") as file:
             saved = set(file.keys())
-        adapted = PeftModel.from_pretrained(
-            model, folder, is_trainable=trainable, torch_device="cpu"
-        )
+        with LOADING:
+            adapted = PeftModel.from_pretrained(
+                model, folder, is_trainable=trainable, torch_device="cpu"
+            )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise InputError(f"Cannot load the adapter in {folder}: {first_line(error)}") from error
     # PEFT only warns, and would rank with layers that were never trained.

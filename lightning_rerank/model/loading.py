@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from pickle import UnpicklingError
+from threading import RLock
 from typing import Any, Self
 
 from safetensors import SafetensorError
@@ -24,6 +25,10 @@ from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.quantization import keep_trainable, loading_options
 from lightning_rerank.settings.model import Quantization
 from lightning_rerank.settings.scorer import Head
+
+# Threads take turns to load. transformers swaps its own methods and torch's default dtype while it
+# builds a model, and two such swaps at once are never undone. Its lazy imports race too.
+LOADING = RLock()
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,8 @@ def load_tokenizer(
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     try:
-        yield
+        with LOADING:
+            yield
     except UnpicklingError as error:
         raise InputError(f"The weights of {name} are a pickle of more than tensors") from error
     except (OSError, ValueError, SafetensorError) as error:

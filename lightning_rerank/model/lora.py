@@ -7,6 +7,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from lightning_rerank.errors import InputError
+from lightning_rerank.model.loading import LOADING
 from lightning_rerank.settings.model import LoraSettings
 
 
@@ -20,7 +21,8 @@ def add_lora(model: PreTrainedModel, settings: LoraSettings) -> nn.Module:
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
     )
     try:
-        adapted = get_peft_model(model, config)
+        with LOADING:
+            adapted = get_peft_model(model, config)
     except ValueError as error:
         raise InputError(f"model.lora.target_modules: {error}") from error
     ends = (model.get_input_embeddings(), model.get_output_embeddings())

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
+from transformers.modeling_utils import local_torch_dtype
 
 from lightning_rerank import Reranker
 from lightning_rerank.cli import export
@@ -132,3 +134,25 @@ def test_weights_that_were_cut_short_are_named(folder):
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(InputError, match=r"Cannot load the model .*base"):
         BaseModel.find(str(folder)).load_weights(Hardware.choose("cpu", "32-true"))
+
+
+def test_threads_load_models_at_once(trained, tmp_path):
+    tied = tiny.save_base(tmp_path / "tied", tie_word_embeddings=True)
+    adapter = {"path": trained / "model", "precision": "32-true"}
+    untrained = {"path": tied, "scorer": "attention", "precision": "bf16-mixed"}
+
+    def load(options):
+        return Reranker.from_pretrained(**options, device="cpu")
+
+    expected = [load(each).rank("gold", TEXTS) for each in (adapter, untrained)]
+    with ThreadPoolExecutor(4) as threads:
+        loaded = list(threads.map(load, [adapter, untrained] * 4))
+    assert [each.rank("gold", TEXTS) for each in loaded] == expected * 4
+    assert torch.get_default_dtype() == torch.float32
+
+
+def test_ranking_ignores_the_default_dtype_that_a_loading_thread_sets(base):
+    reranker = Reranker.from_pretrained(base, scorer="attention", precision="32-true")
+    expected = reranker.rank("where is the gold", TEXTS)
+    with local_torch_dtype(torch.bfloat16):
+        assert reranker.rank("where is the gold", TEXTS) == expected

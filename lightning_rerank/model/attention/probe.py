@@ -18,7 +18,7 @@ Note = Callable[[int, int, Tensor], None]
 
 def span_means(prompt: Prompt) -> Tensor:
     """[spans, the blocks' tokens]: the product with it averages over each span."""
-    means = torch.zeros(len(prompt.spans), sum(map(len, prompt.blocks)))
+    means = torch.zeros(len(prompt.spans), sum(map(len, prompt.blocks)), dtype=torch.float32)
     for row, span in zip(means, prompt.spans, strict=True):
         row[list(span)] = 1 / max(len(span), 1)
     return means
