@@ -15,9 +15,9 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-import numpy as np
 from msgspec.structs import replace
 
+from lightning_rerank.data.bm25 import Bm25
 from lightning_rerank.data.lists import Candidate, Qrels, RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.data import SplitName
@@ -57,36 +57,21 @@ def code_search(split: SplitName) -> tuple[list[RankingList], Qrels]:
     if not functions:
         raise InputError("this Python has no standard library sources; set data.train to a file")
     functions.sort(key=lambda function: _hash(function.name))
-    # Ties fall to the corpus order. Were that the lists' order, early lists would win them all.
-    corpus = [Candidate(function.name, function.code) for function in functions]
-    corpus.sort(key=lambda candidate: candidate.tiebreak)
-    position = {candidate.docid: index for index, candidate in enumerate(corpus)}
+    bm25 = Bm25((Candidate(function.name, function.code) for function in functions), _terms)
 
     lists = []
-    for function, scores in zip(functions, _bm25_scores(functions, corpus), strict=True):
-        answer = position[function.name]
-        top = np.argsort(-scores, kind="stable")[: _DEPTHS[split]].tolist()
+    for name, query, _ in functions:
         candidates = tuple(
-            replace(corpus[index], label=float(index == answer), score=float(scores[index]))
-            for index in top
+            replace(each, label=float(each.docid == name), score=score)
+            for each, score in bm25.search(query, _DEPTHS[split], padded=True)
         )
-        origin = f"the embedded {split} data, {function.name}"
-        lists.append(RankingList(function.name, function.query, candidates, origin=origin))
+        origin = f"the embedded {split} data, {name}"
+        lists.append(RankingList(name, query, candidates, origin=origin))
     return lists, {function.name: {function.name: 1.0} for function in functions}
 
 
-def _bm25_scores(functions: list[_Function], corpus: list[Candidate]) -> Iterator[np.ndarray]:
-    """For each function's query, a score for everything in the corpus."""
-    import bm25s  # Slow to import, and only the embedded data needs it.
-
-    def terms(text: str) -> list[str]:
-        words = (word.lower() for word in _WORD.findall(text))
-        return [word for word in words if word not in bm25s.stopwords.STOPWORDS_EN]
-
-    index = bm25s.BM25()
-    index.index([terms(candidate.text) for candidate in corpus], show_progress=False)
-    for function in functions:
-        yield index.get_scores_from_ids(index.get_tokens_ids(terms(function.query)))
+def _terms(text: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(text)]
 
 
 def _split_of(name: str) -> SplitName:

@@ -1,12 +1,11 @@
 """What counts as an answer, and when two texts count as the same."""
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from lightning_rerank.data.lists import Candidate
+from lightning_rerank.data.words import words
 
-_WORD = re.compile(r"\w+")
 _NEAR_COPY = 0.8
 
 
@@ -16,14 +15,14 @@ def is_answer(candidate: Candidate) -> bool:
 
 def normalised(text: str) -> str:
     """The same for texts that differ only in letter case, spacing or punctuation."""
-    return " ".join(_WORD.findall(text.casefold())) or text
+    return " ".join(words(text)) or text
 
 
-def word_pairs(words: str) -> Iterator[tuple[str, str]]:
+def word_pairs(text: str) -> Iterator[tuple[str, str]]:
     """Of a normalised text."""
-    return pairwise(["", *words.split(), ""])
+    return pairwise(["", *text.split(), ""])
 
 
-def repeats(words: str, answer: set[tuple[str, str]]) -> bool:
+def repeats(text: str, answer: set[tuple[str, str]]) -> bool:
     """Whether a normalised text holds most of an answer's word pairs: a copy, or more around it."""
-    return len(answer.intersection(word_pairs(words))) >= _NEAR_COPY * len(answer)
+    return len(answer.intersection(word_pairs(text))) >= _NEAR_COPY * len(answer)

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from lightning_rerank.data.bm25 import Bm25, Found
 from lightning_rerank.data.lists import Candidate, RankingList, query_key
-from lightning_rerank.preparation.bm25 import Bm25, Found
 from lightning_rerank.preparation.matching import is_answer, normalised, repeats, word_pairs
 from lightning_rerank.preparation.options import Mining
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
+from lightning_rerank.data.bm25 import Bm25
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.trec import check_run_ids
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation import folder as files
-from lightning_rerank.preparation.bm25 import Bm25
 from lightning_rerank.preparation.mining import Miner
 from lightning_rerank.preparation.options import Mining, Options
 from lightning_rerank.preparation.relabelling import from_teacher

@@ -1,5 +1,6 @@
 """Dealing queries to the training, validation and test sides, so that none is on two."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from hashlib import blake2b
@@ -78,10 +79,15 @@ def _groups(lists: Sequence[RankingList], ties: Ties, seed: int) -> list[list[in
         groups[joined[query]].append(index)
 
     def lot(group: list[int]) -> bytes:
-        first = min(normalised(lists[index].query) for index in group)
+        first = min(_as_drawn(lists[index].query) for index in group)
         return blake2b(f"{seed} {first}".encode()).digest()
 
     return sorted(groups.values(), key=lot)
+
+
+def _as_drawn(query: str) -> str:
+    """Apart from `words`, so that a seed goes on giving the split that it once gave."""
+    return " ".join(re.findall(r"\w+", query.casefold())) or query
 
 
 def _fill(groups: list[list[int]], wanted: int, most: int) -> set[int]:

@@ -2,10 +2,10 @@ import math
 
 import pytest
 
+from lightning_rerank.data.bm25 import Bm25
 from lightning_rerank.data.lists import Candidate
 from lightning_rerank.data.trec import read_qrels
 from lightning_rerank.errors import InputError
-from lightning_rerank.preparation.bm25 import Bm25
 
 ANSWER = "Otters hold paws while they sleep so that the current does not part them"
 CORPUS = {
