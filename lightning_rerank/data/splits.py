@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from lightning_rerank.data.labelling import Labelled, has_signal, read_labelled
 from lightning_rerank.data.lists import Qrels, RankingList
 from lightning_rerank.data.overlap import without_overlap, without_test_queries
-from lightning_rerank.data.readers.candidates import is_in_label_order
 from lightning_rerank.data.readers.options import ReadOptions
 from lightning_rerank.data.stdlib import code_search
 from lightning_rerank.data.store.cache import open_shelf
@@ -48,9 +47,7 @@ def read_split(data: DataSettings, name: SplitName) -> Split:
         lists, embedded_qrels = code_search(name)
         return Split(lists[: data.limit], embedded_qrels)
     labelled, qrels = read_labelled(path, data.limit, read_options(data, name), list)
-    lists = [each.ranking for each in labelled]
-    _warn_of_label_order(lists, path)
-    return Split(lists, qrels)
+    return Split([each.ranking for each in labelled], qrels)
 
 
 def read_training_splits(
@@ -72,7 +69,6 @@ def read_training_splits(
     else:
         held_out = _held_out_rows(shelves, data, seed)
         val = _held_out_split(shelves, held_out)
-        _warn_of_label_order(val.lists, " and ".join(names))
         kept = [usable & ~held for usable, held in zip(kept, held_out, strict=True)]
     for use, lists in (("validation", val.lists), ("test", test)):
         kept = without_overlap(names, shelves, kept, use, lists, data.overlap)
@@ -100,14 +96,6 @@ def _read_validation(data: DataSettings) -> Split:
     if qrels is not None:  # Each rank gets a copy, and the training queries' may be millions.
         qrels = {each.qid: qrels[each.qid] for each in lists if each.qid in qrels}
     return Split(lists, qrels)
-
-
-def _warn_of_label_order(lists: list[RankingList], source: str) -> None:
-    if is_in_label_order(lists):
-        log.warning(
-            f"{source}: the lists to be scored are all sorted by label, so a model can score by "
-            "position alone. Shuffle their candidates, or evaluate with order=shuffled."
-        )
 
 
 def _require_signal(found: bool | np.bool, source: str) -> None:

@@ -8,6 +8,7 @@ import msgspec
 
 from lightning_rerank.data.lists import Run
 from lightning_rerank.evaluation.audit.findings import Findings, analyse
+from lightning_rerank.evaluation.caveats import is_void
 from lightning_rerank.evaluation.cost import Cost
 from lightning_rerank.evaluation.curve import Curve, consistency_curve
 from lightning_rerank.evaluation.metrics import PerQuery, means, measure_per_query
@@ -52,7 +53,7 @@ class Evaluation:
             {
                 label: paired_test(values[label][name], values[RERANKED][name])
                 for label in rerankings
-                if label != RERANKED
+                if label != RERANKED and not is_void(self.scores.caveats, name)
             }
         )
         return {
@@ -84,7 +85,7 @@ class Evaluation:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = list(self.scores.warnings)
+        warnings = [*map(str, self.scores.caveats), *self.scores.warnings]
         if unlisted := self.test.unlisted:
             warnings.append(
                 f"The qrels judge {unlisted:,} more queries, which have no list and are left out. "
@@ -105,6 +106,7 @@ class Evaluation:
     def metrics(self) -> dict[str, Any]:
         scores, audit = self.scores, self.outcome.audit
         where_they_apply = {
+            "caveats": scores.caveats,
             "baseline_run": self.settings.baseline,
             "significance": scores.significance,
             "missing": scores.missing,

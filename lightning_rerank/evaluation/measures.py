@@ -48,6 +48,29 @@ def recall_terms(
     ]
 
 
+def threshold(measure: ir_measures.Measure) -> int | None:
+    """The lowest label that a binary measure counts as relevant. Other measures have none."""
+    rel = measure["rel"] if "rel" in measure.SUPPORTED_PARAMS else None
+    return rel if isinstance(rel, int) else None
+
+
+def thresholds(
+    names: Sequence[str],
+    *,
+    relevant_from: int = 1,
+    depths: Sequence[int] = (),
+    shares: Sequence[float] = (),
+) -> dict[str, int | None]:
+    """Each measure's `threshold` under its reported name, less those that ignore the labels."""
+    recalls = [recall for _, recall in recall_terms(depths, shares, relevant_from)]
+    measures = [parse_measure(name, relevant_from) for name in names] + recalls
+    return {
+        str(each): threshold(each)
+        for each in measures
+        if threshold(each) or each.NAME not in ("Judged", "NumQ", "NumRet")
+    } | ({WEIGHTED_RECALL: relevant_from} if recalls else {})
+
+
 def deepest_rank(measures: Sequence[ir_measures.Measure]) -> int | None:
     """The last rank that can change any of these measures, or None if every rank can."""
     stop_at_cutoff = all(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from math import fsum
+from math import floor, fsum
 from statistics import fmean
 
 import ir_measures
@@ -15,10 +15,12 @@ from lightning_rerank.evaluation.measures import (
     deepest_rank,
     parse_measure,
     recall_terms,
+    threshold,
 )
 
 PerQuery = dict[str, dict[str, float]]
 """Values by measure, then by qid."""
+_Grades = dict[str, dict[str, int]]
 
 # trec_eval takes integers, and its time grows with the square of the largest.
 _TOP_GRADE = 1000
@@ -81,22 +83,19 @@ def measure_per_query(
     Binary measures count labels of `relevant_from` and above, and their names then say so.
     `depths` and `shares` add the recall at each depth, and the weighted recall.
 
-    A query whose labels are all integers within ±1,000 keeps them. Any other query's labels are
-    scaled so that the largest is 1,000, and rounded, which leaves nDCG right to about three places.
-    If one of them is negative and not an integer, they are first shifted so that the smallest is 0.
-    Thresholds such as `rel=2` apply to the scaled labels, so only nDCG suits such a query.
-    Negative integers gain nothing, as in trec_eval.
+    Thresholds apply to the labels as they are, and nDCG sees them through `to_grades`.
     """
     terms = recall_terms(depths, shares, relevant_from)
     measures = [parse_measure(name, relevant_from) for name in names] + [each for _, each in terms]
-    grades = {qid: _to_grades(labels) for qid, labels in qrels.items() if labels}
+    grades = {qid: to_grades(labels) for qid, labels in qrels.items() if labels}
     if not grades:
         raise InputError("no query has labels to be scored against")
     depth = deepest_rank(measures)
     ranked = {qid: _top(run[qid], depth) for qid in grades if run.get(qid)}
     values = {str(each): dict.fromkeys(grades, 0.0) for each in measures}
-    for metric in ir_measures.iter_calc(measures, grades, ranked) if measures else ():
-        values[str(metric.measure)][metric.query_id] = float(metric.value)
+    for group, judged in _with_their_grades(measures, qrels, grades):
+        for metric in ir_measures.iter_calc(group, judged, ranked) if group else ():
+            values[str(metric.measure)][metric.query_id] = float(metric.value)
     if terms:
         recalls = [(share, values[str(recall)]) for share, recall in terms]
         values[WEIGHTED_RECALL] = {
@@ -116,6 +115,23 @@ def means(values: PerQuery) -> dict[str, float]:
 def missing_queries(run: Run, qrels: Qrels) -> list[str]:
     """The judged queries that count as zero because the run ranks nothing for them."""
     return [qid for qid, labels in qrels.items() if labels and not run.get(qid)]
+
+
+def to_grades(labels: dict[str, float]) -> dict[str, int]:
+    """One query's labels as trec_eval takes them.
+
+    Integers within ±1,000 are kept, and negative ones gain nothing. Other labels are scaled so that
+    the largest is 1,000, and rounded, which leaves nDCG right to about three places. If one of them
+    is negative and not an integer, they are first shifted so that the smallest is 0.
+    """
+    values = labels.values()
+    modest = all(value % 1 == 0 and abs(value) <= _TOP_GRADE for value in values)
+    if modest and max(values) >= 0:  # trec_eval crashes on a query with only negative grades.
+        return {docid: int(label) for docid, label in labels.items()}
+    zero = min(values) if any(value < 0 and value % 1 for value in values) else 0.0
+    gains = {docid: max(label - zero, 0.0) for docid, label in labels.items()}
+    largest = max(gains.values()) or 1.0
+    return {docid: round(gain / largest * _TOP_GRADE) for docid, gain in gains.items()}
 
 
 def _top(scores: dict[str, float], depth: int | None) -> dict[str, float]:
@@ -138,12 +154,19 @@ def _own_labels(ranking: RankingList) -> dict[str, float]:
     return {docid: label - lowest for docid, label in labels.items()}
 
 
-def _to_grades(labels: dict[str, float]) -> dict[str, int]:
-    values = labels.values()
-    modest = all(value % 1 == 0 and abs(value) <= _TOP_GRADE for value in values)
-    if modest and max(values) >= 0:  # trec_eval crashes on a query with only negative grades.
-        return {docid: int(label) for docid, label in labels.items()}
-    zero = min(values) if any(value < 0 and value % 1 for value in values) else 0.0
-    gains = {docid: max(label - zero, 0.0) for docid, label in labels.items()}
-    largest = max(gains.values()) or 1.0
-    return {docid: round(gain / largest * _TOP_GRADE) for docid, gain in gains.items()}
+def _with_their_grades(
+    measures: list[ir_measures.Measure], qrels: Qrels, grades: _Grades
+) -> list[tuple[list[ir_measures.Measure], _Grades]]:
+    """Scaling would lift labels over a threshold, so binary measures get them rounded down."""
+    scaled = [qid for qid in grades if grades[qid] != qrels[qid]]
+    top = max(filter(None, map(threshold, measures)), default=0)
+    if not (scaled and top):
+        return [(measures, grades)]
+    floored = {
+        qid: {docid: floor(min(max(label, 0), top)) for docid, label in qrels[qid].items()}
+        for qid in scaled
+    }
+    return [
+        ([each for each in measures if not threshold(each)], grades),
+        ([each for each in measures if threshold(each)], grades | floored),
+    ]

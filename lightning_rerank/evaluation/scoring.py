@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Qrels, Run
+from lightning_rerank.evaluation.caveats import MARK, Caveat, find_caveats, is_void, marked
 from lightning_rerank.evaluation.measures import JUDGED
 from lightning_rerank.evaluation.metrics import (
     PerQuery,
@@ -48,8 +49,9 @@ class Scores(NamedTuple):
     judged: dict[str, float]
     missing: dict[str, list[str]]
     significance: dict[str, dict[str, PairedTest]]
-    """The result against each other system, by measure."""
+    """The result against each other system, by measure. What is void is not tested."""
     segments: dict[str, Segment]
+    caveats: list[Caveat]
     warnings: list[str]
 
     @property
@@ -62,18 +64,36 @@ class Scores(NamedTuple):
         return next(iter(self.values[RERANKED]))
 
     @property
+    def measure_label(self) -> str:
+        return self.label(self.measure)
+
+    @property
     def reference(self) -> str | None:
         """The system to beat."""
         return next(reversed(self.significance), None)
 
     @property
+    def tests(self) -> dict[str, PairedTest]:
+        """Against the reference, by measure."""
+        return self.significance[self.reference] if self.reference else {}
+
+    @property
     def verdict(self) -> str:
+        if is_void(self.caveats, self.measure, RERANKED):
+            return f"No verdict: {self.measure}{MARK} means nothing here."
         if self.reference:
-            return verdict(self.significance[self.reference], f"the {SYSTEMS[self.reference]}")
-        return (
-            f"{self.measure} is {self.means[RERANKED][self.measure]:.4f}. "
-            "To test it against another ranking, add data.test= or baseline=."
-        )
+            return verdict(self.tests, f"the {SYSTEMS[self.reference]}")
+        result = f"{self.measure} is {self.means[RERANKED][self.measure]:.4f}."
+        if void := [self.label(system) for system in self.values if system != RERANKED]:
+            return (
+                f"{result} A gain over the {' or the '.join(void)} would mean nothing here. "
+                "To test it against a real ranking, set baseline=."
+            )
+        return f"{result} To test it against another ranking, add data.test= or baseline=."
+
+    def label(self, figure: str) -> str:
+        """What a system or a measure is shown as."""
+        return marked(SYSTEMS.get(figure, figure), self.caveats, figure)
 
 
 def score_run(run: Run, test: TestSet, settings: EvaluationSettings) -> Scores:
@@ -84,6 +104,9 @@ def score_run(run: Run, test: TestSet, settings: EvaluationSettings) -> Scores:
         for system, each in runs.items()
     }
     missing = {system: missing_queries(each, test.qrels) for system, each in runs.items()}
+    given = {system: each for system, each in runs.items() if system != FIRST_STAGE}
+    caveats = find_caveats(test.lists, test.qrels, settings.metrics, given, **settings.measuring)
+    tested = {name: each for name, each in values[RERANKED].items() if not is_void(caveats, name)}
     scores = Scores(
         runs,
         values,
@@ -92,11 +115,12 @@ def score_run(run: Run, test: TestSet, settings: EvaluationSettings) -> Scores:
         },
         missing={system: qids for system, qids in missing.items() if qids},
         significance={
-            system: paired_tests(values[RERANKED], values[system])
+            system: paired_tests(tested, values[system])
             for system in runs
-            if system != RERANKED
+            if system != RERANKED and not is_void(caveats, system, RERANKED)
         },
         segments={},
+        caveats=caveats,
         warnings=list(_warnings(run, missing, test.qrels)),
     )
     return scores._replace(segments=_segments(scores, test))
@@ -109,7 +133,7 @@ def _segments(scores: Scores, test: TestSet) -> dict[str, Segment]:
         segment: Segment(len(values[name]), {each: means(parts[each][segment]) for each in parts})
         for segment, values in parts[RERANKED].items()
     }
-    if not reference:
+    if not reference or name not in scores.tests:
         return segments
     tests = corrected(
         {

@@ -1,6 +1,7 @@
 """The model card. It shows users' text as text, and no path of the machine that it was made on."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ class Provenance(NamedTuple):
     settings: dict[str, Any]
     metrics: dict[str, dict[str, dict[str, float]]]
     """By data set, then system, then measure."""
+    caveats: Mapping[str, Sequence[dict[str, Any]]] = {}
+    """By data set, as its `metrics.json` has them."""
 
 
 def model_card(
@@ -59,6 +62,7 @@ def model_card(
         data=_chosen(settings.pop("data", {})),
         settings=settings,
         metrics=provenance.metrics,
+        caveats=provenance.caveats,
         prompt=blueprint.tokenizer.decode([*example.tokens, *next(iter(example.blocks), ())]),
         rank_llm_template=TEMPLATE_FILE if for_rank_llm else None,
         warning=warning,

@@ -48,17 +48,6 @@ def test_a_held_out_query_takes_its_other_spellings_with_it(tmp_path, overlap):
     assert not {each.query[4] for each in train} & {each.query[4] for each in val.lists}
 
 
-@pytest.mark.parametrize("held_out", [True, False])
-def test_validation_lists_that_are_sorted_by_label_are_pointed_out(tmp_path, caplog, held_out):
-    for warned in (False, True):
-        rows = [(f"query {n}", [1, 0] if warned or n % 2 else [0, 1]) for n in range(200)]
-        path = write(tmp_path / "lists.jsonl", rows)
-        splits(
-            f"data.train={path}", f"data.val={'null' if held_out else path}", "data.overlap=allow"
-        )
-        assert ("all sorted by label" in caplog.text) == warned
-
-
 def test_lists_that_teach_nothing_are_left_out_of_training(tmp_path):
     rows = [
         ("a", [1, 0]),

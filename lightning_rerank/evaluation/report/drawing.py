@@ -14,7 +14,7 @@ from lightning_rerank.evaluation.audit.findings import Findings
 from lightning_rerank.evaluation.calibration import FOOTPRINT_ALONE, NO_CALIBRATION
 from lightning_rerank.evaluation.curve import Curve
 from lightning_rerank.evaluation.names import FIRST_STAGE, MEASURE
-from lightning_rerank.evaluation.scoring import SYSTEMS
+from lightning_rerank.evaluation.scoring import Scores
 from lightning_rerank.evaluation.significance import Estimate
 from lightning_rerank.settings.scorer import LAMBDAS
 
@@ -32,10 +32,10 @@ def by_position(audit: Findings) -> Figure:
     return figure
 
 
-def by_order(audit: Findings) -> Figure:
+def by_order(audit: Findings, scores: Scores) -> Figure:
     figure, (axes,) = _figure(("", MEASURE))
     means, lows, highs = _bounds(list(audit.by_order.values()))
-    names = [SYSTEMS.get(name, name) for name in audit.by_order]
+    names = list(map(scores.label, audit.by_order))
     axes.errorbar(names, means, [means - lows, highs - means], fmt="o", color=_COLOURS[0])
     axes.margins(x=0.15)
     return figure
@@ -67,10 +67,10 @@ def consistency(curves: Mapping[str, Curve], measure: str) -> Figure:
 
 
 def by_lambda(evaluation: Evaluation, in_use: float | None) -> Figure:
-    figure, (axes,) = _figure(("λ", evaluation.scores.measure))
-    values = dict(evaluation.calibrations)
+    scores, values = evaluation.scores, dict(evaluation.calibrations)
+    figure, (axes,) = _figure(("λ", scores.measure_label))
     levels = {name: values.pop(name) for name in (NO_CALIBRATION, FOOTPRINT_ALONE)}
-    levels[SYSTEMS[FIRST_STAGE]] = evaluation.scores.means[FIRST_STAGE][evaluation.scores.measure]
+    levels[scores.label(FIRST_STAGE)] = scores.means[FIRST_STAGE][scores.measure]
     axes.plot(LAMBDAS, list(values.values()), "o-", color=_COLOURS[0], label="calibrated")
     for (name, level), colour, line in zip(
         levels.items(), _COLOURS[1:], ("--", ":", "-."), strict=False
@@ -84,7 +84,7 @@ def by_lambda(evaluation: Evaluation, in_use: float | None) -> Figure:
 
 def quality_against_cost(evaluation: Evaluation) -> Figure:
     scores, queries, units = evaluation.scores, len(evaluation.test.lists), ("tokens", "seconds")
-    figure, panels = _figure(*((f"{unit} for each query", scores.measure) for unit in units))
+    figure, panels = _figure(*((f"{unit} for each query", scores.measure_label) for unit in units))
     for axes, unit in zip(panels, units, strict=True):
         styles = zip(evaluation.methods.items(), cycle(_COLOURS), cycle(_MARKERS))
         for (label, method), colour, marker in styles:
@@ -92,7 +92,7 @@ def quality_against_cost(evaluation: Evaluation) -> Figure:
             axes.plot(*point, marker, color=colour, markersize=8, label=_wrapped(label))
         for system, line in zip(scores.significance, ("--", ":"), strict=False):
             mean = scores.means[system][scores.measure]
-            axes.axhline(mean, color="0.4", linestyle=line, label=SYSTEMS[system])
+            axes.axhline(mean, color="0.4", linestyle=line, label=scores.label(system))
         axes.margins(0.15)
         axes.set_xlim(left=0)
     entries = panels[0].get_legend_handles_labels()

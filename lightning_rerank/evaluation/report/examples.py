@@ -39,7 +39,7 @@ class Example(NamedTuple):
 
 def largest_changes(evaluation: Evaluation) -> dict[str, list[Example]]:
     scores = evaluation.scores
-    if not (reference := scores.reference):
+    if not (reference := scores.reference) or scores.measure not in scores.tests:
         return {}
     before, after = (scores.values[each][scores.measure] for each in (reference, RERANKED))
     lists = {ranking.qid: ranking for ranking in evaluation.test.lists}

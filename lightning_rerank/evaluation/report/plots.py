@@ -67,13 +67,13 @@ def _figures(evaluation: Evaluation) -> Iterator[tuple[str, "Figure"]]:
         yield "lambda", drawing.by_lambda(evaluation, attention.lambda_in_use)
     if audit:
         yield "position", drawing.by_position(audit)
-        yield "order", drawing.by_order(audit)
+        yield "order", drawing.by_order(audit, evaluation.scores)
         yield "position_to_rank", drawing.position_to_rank(audit)
         yield "audit_consistency", drawing.consistency({"": audit.curve}, MEASURE)
     if compares:
         yield "cost", drawing.quality_against_cost(evaluation)
     if curves:
-        yield "consistency", drawing.consistency(curves, evaluation.scores.measure)
+        yield "consistency", drawing.consistency(curves, evaluation.scores.measure_label)
     if (done := evaluation.outcome.audit) and (points := embed(done.states)) is not None:
         lists, qrels = done.plan.embedded, evaluation.test.qrels
         positions = [position + 1 for ranking in lists for position in range(len(ranking))]

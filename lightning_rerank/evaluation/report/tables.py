@@ -11,31 +11,38 @@ from lightning_rerank.evaluation.report.table import TEST_COLUMNS, Table, cells_
 from lightning_rerank.evaluation.scoring import SYSTEMS, Scores
 from lightning_rerank.evaluation.spreadsheet import Cell
 
+_QUERIES_ONLY = "Only the queries are tested: another training seed may give another result."
+
 
 def score_tables(scores: Scores) -> list[Table]:
-    """One against each other system, the reference first."""
-    return [_against(scores, other) for other in reversed(scores.significance)] or [
-        _against(scores, None)
-    ]
+    """One beside each other system, the baseline first."""
+    others = [system for system in reversed(scores.values) if system != RERANKED]
+    return [_against(scores, other) for other in others] or [_against(scores, None)]
 
 
 def _against(scores: Scores, other: str | None) -> Table:
     systems, means = [other, RERANKED] if other else [RERANKED], scores.means
-    tests = scores.significance[other] if other else {}
+    tests = scores.significance.get(other, {}) if other else {}
     rows = [
-        [name, *(f"{means[each][name]:.4f}" for each in systems), *cells_of(tests.get(name))]
+        [
+            scores.label(name),
+            *(f"{means[each][name]:.4f}" for each in systems),
+            *cells_of(tests.get(name)),
+        ]
         for name in means[RERANKED]
     ]
     if JUDGED not in means[RERANKED]:
         rows.append([JUDGED, *(f"{scores.judged[each]:.4f}" for each in systems)])
-    header = ["", *(SYSTEMS[each] for each in systems), *(TEST_COLUMNS if other else [])]
-    return Table(f"Against the {SYSTEMS[other]}" if other else "Scores", header, rows)
+    header = ["", *map(scores.label, systems)]
+    if not (other and tests):
+        return Table("Scores", header, rows)
+    return Table(f"Against the {SYSTEMS[other]}", header + TEST_COLUMNS, rows, _QUERIES_ONLY)
 
 
 def segment_tables(scores: Scores) -> Iterator[Table]:
     """One for each measure. Only the first is tested."""
     for name in scores.values[RERANKED] if scores.segments else ():
-        is_tested = name == scores.measure and scores.reference is not None
+        is_tested = name == scores.measure and name in scores.tests
         rows = [
             [
                 f"{label} ({segment.queries})",
@@ -44,8 +51,8 @@ def segment_tables(scores: Scores) -> Iterator[Table]:
             ]
             for label, segment in scores.segments.items()
         ]
-        header = ["segment (queries)", *(SYSTEMS[each] for each in scores.values)]
-        table = Table(f"{name} by segment", header, rows)
+        header = ["segment (queries)", *map(scores.label, scores.values)]
+        table = Table(f"{scores.label(name)} by segment", header, rows)
         if is_tested:
             note = f"Tested against the {SYSTEMS[str(scores.reference)]}, with Holm's correction."
             table = table._replace(header=header + TEST_COLUMNS, note=note)
@@ -53,29 +60,30 @@ def segment_tables(scores: Scores) -> Iterator[Table]:
 
 
 def method_table(evaluation: Evaluation) -> Table:
-    name, methods = evaluation.scores.measure, evaluation.methods
+    scores = evaluation.scores
     rows = [
-        [label, f"{each.means[name]:.4f}", *cells_of(each.significance)]
-        for label, each in methods.items()
+        [label, f"{each.means[scores.measure]:.4f}", *cells_of(each.significance)]
+        for label, each in evaluation.methods.items()
     ]
-    note = f"Tested against {RERANKED}, with Holm's correction."
-    return Table("Methods", ["method", name, *TEST_COLUMNS], rows, note)
+    note = f"Tested against {RERANKED}, with Holm's correction. {_QUERIES_ONLY}"
+    return Table("Methods", ["method", scores.measure_label, *TEST_COLUMNS], rows, note)
 
 
 def cost_table(evaluation: Evaluation) -> Table:
-    name, methods = evaluation.scores.measure, evaluation.methods
+    scores, methods = evaluation.scores, evaluation.methods
     decodes = any(each.cost.replies for each in methods.values())
     rows = [
         [
             label,
-            f"{each.means[name]:.4f}",
+            f"{each.means[scores.measure]:.4f}",
             *(f"{count:,}" for count in (each.cost.prompts, each.cost.passes, each.cost.tokens)),
             f"{each.cost.seconds:,.1f}",
             *([f"{each.cost.repairs:,} of {each.cost.replies:,}"] if each.cost.replies else []),
         ]
         for label, each in methods.items()
     ]
-    header = ["method", name, "prompts", "passes", "tokens", "seconds", *["repairs"] * decodes]
+    costs = ["prompts", "passes", "tokens", "seconds", *["repairs"] * decodes]
+    header = ["method", scores.measure_label, *costs]
     return Table("Cost", header, rows, "Seconds are summed over the devices.")
 
 
@@ -89,12 +97,12 @@ def curve_table(title: str, curve: Curve) -> Table:
 
 def calibration_table(evaluation: Evaluation, width: int) -> Table:
     rows = [[name, f"{value:.4f}"] for name, value in evaluation.calibrations.items()]
-    header = [f"the top {width}, reranked in one prompt", evaluation.scores.measure]
+    header = [f"the top {width}, reranked in one prompt", evaluation.scores.measure_label]
     return Table("Calibration", header, rows, "Choose λ on validation data, never on test.")
 
 
-def audit_tables(audit: Findings) -> list[Table]:
-    orders = [[name.replace("_", " "), f"{each:.4f}"] for name, each in audit.by_order.items()]
+def audit_tables(audit: Findings, scores: Scores) -> list[Table]:
+    orders = [[scores.label(name), f"{each:.4f}"] for name, each in audit.by_order.items()]
     effects = [[EFFECTS[name], *cells_of(test)[:2]] for name, test in audit.effects.items()]
     effects += [
         [f"{MEASURE}, slope for each position", f"{audit.position_slope:+.4f}"],
@@ -118,11 +126,11 @@ def main_tables(evaluation: Evaluation) -> Iterator[Table]:
         yield cost_table(evaluation)
     for label, each in methods.items():
         if each.curve:
-            yield curve_table(f"{scores.measure} by shuffles: {label}", each.curve)
+            yield curve_table(f"{scores.measure_label} by shuffles: {label}", each.curve)
     if attention := evaluation.outcome.attention:
         yield calibration_table(evaluation, attention.width)
     if evaluation.audit:
-        yield from audit_tables(evaluation.audit)
+        yield from audit_tables(evaluation.audit, scores)
 
 
 def per_query_rows(evaluation: Evaluation) -> Iterator[list[Cell]]:
