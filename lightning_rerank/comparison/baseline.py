@@ -1,13 +1,15 @@
 """Testing every row against one of them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_rerank.comparison.rows import Row
+from lightning_rerank.comparison.seed_noise import RowTest, row_test
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.names import RERANKED, SHUFFLED
-from lightning_rerank.evaluation.significance import corrected, paired_test
+from lightning_rerank.evaluation.significance import corrected
 
 
 def choose_baseline(rows: Sequence[Row], wanted: str | None) -> Row | None:
@@ -26,21 +28,24 @@ def choose_baseline(rows: Sequence[Row], wanted: str | None) -> Row | None:
 
 
 def add_tests(rows: Sequence[Row], baseline: Row) -> None:
-    """All the tests of the table are one family for Holm's correction."""
-    tests, repeated = {}, []
+    """The tests that count seeds are one family for Holm's correction, and the others another."""
+    families: dict[str, dict[tuple[int, str], RowTest]] = defaultdict(dict)
+    repeated = []
     for number, row in enumerate(rows):
-        if row is baseline or not row.has_queries_of(baseline):
+        if row is baseline or row.is_void or baseline.is_void or not row.has_queries_of(baseline):
             continue
         for system in (RERANKED, SHUFFLED):
-            ours, theirs = row.by_qid(system), baseline.by_qid(system)
-            if not ours or ours.keys() != theirs.keys():
+            ours, theirs = row.by_seed(system), baseline.by_seed(system)
+            if not ours or set(map(frozenset, ours)) != set(map(frozenset, theirs)):
                 continue
             if system == SHUFFLED and row.is_order_free and baseline.is_order_free:
                 repeated.append(row)  # The same test again, which must not count twice.
             else:
-                tests[number, system] = paired_test(ours, theirs)
-    for (number, system), test in corrected(tests).items():
-        rows[number].tests[system] = test
+                test = row_test(ours, theirs)
+                families[test.scope][number, system] = test
+    for tests in families.values():
+        for (number, system), test in corrected(tests).items():
+            rows[number].tests[system] = test
     for row in repeated:
         row.tests[SHUFFLED] = row.tests[RERANKED]
 

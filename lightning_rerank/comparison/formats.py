@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lightning_rerank.comparison.table import Comparison
+from lightning_rerank.evaluation.caveats import MARK
 from lightning_rerank.evaluation.report.table import printable
 
 _KEYS_WIDTH = 28  # Past this, columns of keys would squeeze the scores out of a terminal.
@@ -19,6 +20,7 @@ _LATEX = str.maketrans(
     | {character: f"{{{character}}}" for character in "[]*"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    | {MARK: r"\dag{}"}
 )
 
 

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from lightning_rerank.comparison.rows import Row
 from lightning_rerank.comparison.table import SYSTEMS, Comparison
+from lightning_rerank.evaluation.caveats import MARK
 from lightning_rerank.evaluation.names import FIRST_STAGE, RERANKED, SHUFFLED
 from lightning_rerank.evaluation.report.table import printable
 
@@ -17,7 +18,9 @@ _STYLES = {RERANKED: ("#0072B2", "o", -0.16), SHUFFLED: ("#D55E00", "s", 0.16)}
 def plot(comparison: Comparison) -> Figure:
     labels = [_label(comparison, row) for row in comparison.rows]
     lines = max(label.count("\n") + 1 for label in labels)
-    height = 1.4 + len(labels) * max(0.5, 0.2 * lines + 0.1)
+    caveats = sorted({str(each) for row in comparison.rows for each in row.caveats})
+    footnotes = [line for each in caveats for line in textwrap.wrap(printable(each), 130)]
+    height = 1.4 + len(labels) * max(0.5, 0.2 * lines + 0.1) + 0.16 * len(footnotes)
     figure = Figure(figsize=(9, height), dpi=150, layout="constrained")
     axes = figure.subplots()
     for place, row in enumerate(comparison.rows):
@@ -25,6 +28,8 @@ def plot(comparison: Comparison) -> Figure:
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.set_xlabel(printable(comparison.title), parse_math=False)
+    if footnotes:
+        figure.supxlabel("\n".join(footnotes), fontsize="small", parse_math=False)
     axes.grid(axis="x", color="0.9")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
@@ -51,7 +56,7 @@ def _draw_row(axes: Axes, place: int, row: Row) -> None:
 
 
 def _label(comparison: Comparison, row: Row) -> str:
-    label = printable(row.label)
+    label = printable(row.label) + MARK * bool(row.caveats)
     if row is comparison.baseline:
         label += " (baseline)"
     if comparison.has_other_queries(row):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from lightning_rerank.comparison.differences import Setup, flatten
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.caveats import Caveat, about
 from lightning_rerank.evaluation.names import (
     FIRST_STAGE,
     METRICS_FILE,
@@ -27,6 +28,7 @@ class _Metrics(Struct):
     reranked: dict[str, float]
     first_stage: dict[str, float] = {}
     reranked_shuffled: dict[str, float] = {}
+    caveats: list[Caveat] = []
     seconds: Any = None
     settings: dict[str, Any] = {}
 
@@ -35,6 +37,8 @@ class Result(Struct, frozen=True):
     """`means` and `by_qid` are by system. `training` is None for a model from elsewhere."""
 
     folder: Path
+    measure: str
+    caveats: list[Caveat]
     means: dict[str, float]
     by_qid: dict[str, dict[str, float]]
     qrels: Path | None
@@ -109,7 +113,13 @@ def _read_scores(folder: Path, measure: str) -> Result:
     keys = flatten(metrics.settings)
     is_complete = by_qid.keys() == means.keys()
     return Result(
-        folder, means, by_qid if is_complete else {}, _locate(keys.get("qrels")), Setup(keys)
+        folder,
+        measure,
+        about(metrics.caveats, measure, *means),
+        means,
+        by_qid if is_complete else {},
+        _locate(keys.get("qrels")),
+        Setup(keys),
     )
 
 

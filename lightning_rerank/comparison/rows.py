@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from lightning_rerank.comparison.differences import Keys, Setup, differing_keys
 from lightning_rerank.comparison.results import Result
+from lightning_rerank.comparison.seed_noise import RowTest, mean_by_qid
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.caveats import Caveat, is_void, marked
 from lightning_rerank.evaluation.names import RERANKED, SHUFFLED
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
-from lightning_rerank.evaluation.significance import PairedTest
 
 
 class Row(Struct):
@@ -19,7 +20,7 @@ class Row(Struct):
 
     keys: Keys
     results: list[Result]
-    tests: dict[str, PairedTest] = {}
+    tests: dict[str, RowTest] = {}
 
     @property
     def label(self) -> str:
@@ -31,8 +32,18 @@ class Row(Struct):
         times = [result.seconds for result in self.results if result.seconds is not None]
         return fmean(times) if times else None
 
+    @property
+    def seeds(self) -> list[list[Result]]:
+        """The runs of each. Running a seed again is no new draw, so its runs are averaged."""
+        runs = defaultdict(list)
+        for result in self.results:
+            runs[result.seed].append(result)
+        return list(runs.values())
+
     def scores(self, system: str) -> list[float]:
-        return [result.means[system] for result in self.results if system in result.means]
+        """One for each seed."""
+        scores = ([r.means[system] for r in runs if system in r.means] for runs in self.seeds)
+        return [fmean(each) for each in scores if each]
 
     def mean(self, system: str) -> float | None:
         return fmean(scores) if (scores := self.scores(system)) else None
@@ -40,17 +51,14 @@ class Row(Struct):
     def spread(self, system: str) -> float | None:
         return stdev(scores) if len(scores := self.scores(system)) > 1 else None
 
-    def by_qid(self, system: str) -> dict[str, float]:
-        """Each query's mean over the runs that scored it."""
-        values = defaultdict(list)
-        for result in self.results:
-            for qid, value in result.by_qid.get(system, {}).items():
-                values[qid].append(value)
-        return {qid: fmean(each) for qid, each in values.items()}
+    def by_seed(self, system: str) -> list[dict[str, float]]:
+        """Each seed's values by qid."""
+        seeds = (mean_by_qid(r.by_qid.get(system, {}) for r in runs) for runs in self.seeds)
+        return [values for values in seeds if values]
 
     @property
     def is_order_free(self) -> bool:
-        return self.by_qid(SHUFFLED) == self.by_qid(RERANKED)
+        return self.by_seed(SHUFFLED) == self.by_seed(RERANKED)
 
     @property
     def knows_its_queries(self) -> bool:
@@ -64,14 +72,28 @@ class Row(Struct):
             for result in ours.results
         )
 
-    def caveats(self) -> Iterator[str]:
+    @property
+    def caveats(self) -> list[Caveat]:
+        """One for each figure, as the seeds' own may differ in their counts."""
+        found = {(c.figures, c.is_void): c for result in self.results for c in result.caveats}
+        return list(found.values())
+
+    @property
+    def is_void(self) -> bool:
+        return is_void(self.caveats, self.results[0].measure, RERANKED)
+
+    def marked(self, text: str, system: str) -> str:
+        return marked(text, self.caveats, self.results[0].measure, system)
+
+    def notes(self) -> Iterator[str]:
+        yield from (str(caveat).removesuffix(".") for caveat in self.caveats)
         first, *others = self.results
         if not self.knows_its_queries:
             yield f"a run has no {PER_QUERY_FILE}, so its queries are unknown and it is not tested"
         elif not all(map(first.has_queries_of, others)):
             yield "its runs were scored on different queries, which adds to the spread"
-        if len({result.seed for result in self.results}) < len(self.results):
-            yield "a seed was run more than once, which understates the spread"
+        if len(self.seeds) < len(self.results):
+            yield "a seed was run more than once, and its runs count as one"
         if len({frozenset(result.means) for result in self.results}) > 1:
             yield "only some of its runs have a shuffled score"
 

@@ -1,19 +1,20 @@
 """The comparison as cells: text for people, and numbers for spreadsheets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 
 from msgspec import Struct
 
 from lightning_rerank.comparison.rows import Row
+from lightning_rerank.comparison.seed_noise import mean_by_qid
 from lightning_rerank.evaluation.names import FIRST_STAGE, RERANKED, SHUFFLED
 from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.significance import ALPHA
 from lightning_rerank.evaluation.spreadsheet import Cell
 
 SYSTEMS = {FIRST_STAGE: "first stage", RERANKED: "original", SHUFFLED: "shuffled"}
-_TEST_COLUMNS = ("difference", "low", "high", "p_holm", "wins", "ties", "losses")
+_TEST_COLUMNS = ("difference", "low", "high", "p_holm", "wins", "ties", "losses", "tested_over")
 
 
 class Comparison(Struct, frozen=True):
@@ -54,41 +55,42 @@ class Comparison(Struct, frozen=True):
         ]
 
     def records(self) -> Iterator[list[Cell]]:
-        columns = ["runs", "queries", "baseline", "first_stage"]
+        columns = ["runs", "seeds", "queries", "baseline", "first_stage"]
         for system in (RERANKED, SHUFFLED):
             name = SYSTEMS[system]
             columns += [name, *(f"{name}_{column}" for column in ("std", *_TEST_COLUMNS))]
         yield [*self.keys, *columns, "training_seconds", "notes"]
         for row in self.rows:
-            queries = len(row.by_qid(RERANKED)) if row.knows_its_queries else None
-            cells: list[Cell] = [*map(_as_number, row.keys.values()), len(row.results), queries]
-            cells += [int(row is self.baseline), row.mean(FIRST_STAGE)]
+            queries = len(mean_by_qid(row.by_seed(RERANKED))) if row.knows_its_queries else None
+            cells: list[Cell] = [*map(_as_number, row.keys.values()), len(row.results)]
+            cells += [len(row.seeds), queries, int(row is self.baseline), row.mean(FIRST_STAGE)]
             for system in (RERANKED, SHUFFLED):
                 test = row.tests.get(system)
                 cells += [row.mean(system), row.spread(system)]
-                cells += test.numbers if test else [None] * len(_TEST_COLUMNS)
-            yield [*cells, row.seconds, "; ".join(self._caveats(row))]
+                cells += [*test.numbers, test.scope] if test else [None] * len(_TEST_COLUMNS)
+            yield [*cells, row.seconds, "; ".join([*self._notes(row), *_test_notes([row])])]
 
     def legend(self) -> list[str]:
         lines = []
-        if any(len(row.results) > 1 for row in self.rows):
+        if any(len(row.seeds) > 1 for row in self.rows):
             lines.append("Mean ± standard deviation over seeds.")
         if any(row.tests for row in self.rows):
             lines.append(
-                "Below a score: the difference from the baseline with its 95% interval, the paired "
-                f"t-test's p after Holm's correction (* if under {ALPHA}), and queries "
-                "won/tied/lost."
+                "Below a score: the difference from the baseline with its 95% interval, the "
+                "t-test's p after Holm's correction, and queries won/tied/lost."
             )
-        return lines
+        if any(test.counts_seeds for row in self.rows for test in row.tests.values()):
+            lines.append(f"A star marks p under {ALPHA} in a test over both seeds and queries.")
+        return lines + [f"{note.capitalize()}." for note in _test_notes(self.rows)]
 
     def warnings(self) -> list[str]:
         rows_with: dict[str, list[str]] = {}
         for row in self.rows:
-            for caveat in self._caveats(row):
-                rows_with.setdefault(caveat, []).append(row.label)
+            for note in self._notes(row):
+                rows_with.setdefault(note, []).append(row.label)
         lines = [
-            f"{'Every row' if len(labels) == len(self.rows) else '; '.join(labels)}: {caveat}."
-            for caveat, labels in rows_with.items()
+            f"{'Every row' if len(labels) == len(self.rows) else '; '.join(labels)}: {note}."
+            for note, labels in rows_with.items()
         ]
         lines += [f"Left out {folder}: {reason}." for folder, reason in self.left_out.items()]
         return list(map(printable, lines))
@@ -97,8 +99,8 @@ class Comparison(Struct, frozen=True):
     def _reference(self) -> Row:
         return self.baseline or self.rows[0]
 
-    def _caveats(self, row: Row) -> Iterator[str]:
-        yield from row.caveats()
+    def _notes(self, row: Row) -> Iterator[str]:
+        yield from row.notes()
         if self.has_other_queries(row):
             yield f"not comparable with {self._reference.label}: other queries or labels"
 
@@ -107,7 +109,7 @@ class Comparison(Struct, frozen=True):
         if mean is None:
             yield ""
             return
-        yield f"{mean:.4f}" + (
+        yield row.marked(f"{mean:.4f}", system) + (
             "" if spread is None or system == FIRST_STAGE else f" ± {spread:.4f}"
         )
         if system == FIRST_STAGE:
@@ -115,10 +117,16 @@ class Comparison(Struct, frozen=True):
         if test := row.tests.get(system):
             yield f"{test.difference:+.4f}"
             yield f"p {test.starred_p}, {test.tally}"
+            if not test.counts_seeds:
+                yield test.scope
         elif row is self.baseline:
             yield "baseline"
         elif self.has_other_queries(row):
             yield "other queries"
+
+
+def _test_notes(rows: Iterable[Row]) -> list[str]:
+    return sorted({test.note for row in rows for test in row.tests.values() if test.note})
 
 
 def _as_number(value: str) -> Cell:

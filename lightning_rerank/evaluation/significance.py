@@ -13,6 +13,7 @@ from lightning_rerank.evaluation.measures import WEIGHTED_RECALL
 from lightning_rerank.evaluation.metrics import PerQuery
 
 Key = TypeVar("Key")
+Test = TypeVar("Test", bound="PairedTest")
 
 ALPHA = 0.05
 _ROUNDING = 1e-9  # Values closer than this differ only by the order of a sum.
@@ -100,7 +101,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def corrected(tests: Mapping[Key, PairedTest]) -> dict[Key, PairedTest]:
+def corrected(tests: Mapping[Key, Test]) -> dict[Key, Test]:
     """The same tests, with Holm's p-values."""
     p_values = holm([test.p_value for test in tests.values()])
     return {

@@ -1,9 +1,12 @@
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from lightning_rerank.cli.compare import main
 from lightning_rerank.errors import InputError
 
 LOW, HIGH = [0.25] * 4, [0.75] * 4
@@ -113,3 +116,23 @@ def test_the_shuffled_score_of_a_neighbouring_model_is_not_joined(
     (row,), warnings = compare("eval")
     assert row["shuffled"] == "0.25" * is_joined
     assert ("differs from dl19 in checkpoint" in warnings) != is_joined
+
+
+def test_an_evaluations_caveats_follow_its_figures_into_the_table(command, compare, capsys):
+    candidates = [{"docid": n, "text": "t", "label": n, "score": 0} for n in range(2)]
+    Path("lists").write_text(json.dumps({"qid": "q", "query": "q", "candidates": candidates}))
+    Path("run").write_text("q Q0 1 1 2 x\nq Q0 0 2 1 x\n")
+    for name in "ab":
+        scoring = "metrics=[nDCG@10,RR]", "relevant_from=2", "report=false"
+        command("evaluate", "run=run", "data.test=lists", *scoring, f"output_dir={name}")
+    (_, row), warnings = compare(".")
+    assert warnings.startswith("Every row: † first stage: all the scores are equal")
+    assert "RR" not in warnings
+    assert row["original_ties"] == "1"
+    (_, row), _ = compare(".", "--measure", "RR(rel=2)")
+    assert "† RR(rel=2): no label reaches 2" in row["notes"]
+    assert row["original_ties"] == ""
+    main([".", "-o", "table.tex", "-o", "plot.svg"])
+    assert re.findall(r"[\d.]+†", capsys.readouterr().out) == ["0.6309†"] * 2
+    assert r"0.6309\dag{} & 1.0000 " in Path("table.tex").read_text()
+    assert "all the scores are equal" in Path("plot.svg").read_text()

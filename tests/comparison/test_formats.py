@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -20,8 +21,17 @@ def _two_rows(run):
 def test_the_terminal(capsys):
     main(["."])
     out = capsys.readouterr().out
-    for text in (SHOWN, "0.6500", "+0.1500 [+0.0581, +0.2419]", "p 0.028*, 4/0/0", "0:01:00"):
+    for text in (SHOWN, "0.6500", "+0.1500 [+0.0581, +0.2419]", "p 0.028, 4/0/0", "0:01:00"):
         assert text in out
+
+
+@pytest.mark.parametrize("name", ["terminal", "markdown", "csv", "latex"])
+def test_one_seed_a_row_gets_no_star_and_says_what_is_tested(capsys, name):
+    main([".", "--format", name])
+    out = " ".join(capsys.readouterr().out.split())
+    assert "queries only" in out
+    assert "only the queries are tested" in out
+    assert not re.search(r"\d[\\{]?\*", out)
 
 
 def test_csv(compare):
@@ -34,7 +44,7 @@ def test_markdown():
     page = ElementTree.fromstring(f"<p>{html.replace('<br>', '<br/>')}</p>")
     first, second = ([list(cell.itertext()) for cell in row] for row in page.find(".//tbody"))
     assert first[0] == [SHOWN]
-    assert second[3] == ["0.6500", "+0.1500 [+0.0581, +0.2419]", "p 0.028*, 4/0/0"]
+    assert second[3] == ["0.6500", "+0.1500 [+0.0581, +0.2419]", "p 0.028, 4/0/0", "queries only"]
 
 
 def test_latex():
