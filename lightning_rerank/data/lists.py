@@ -8,6 +8,8 @@ from unicodedata import normalize
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
+from lightning_rerank.data.words import wording
+
 
 class Candidate(Struct, frozen=True):
     """A passage to rank. `score` is the first stage's, and a `label` of None means unjudged."""
@@ -59,8 +61,16 @@ class RankingList(Struct, frozen=True):
 
 
 def query_key(query: str) -> int:
-    """Blind to letter case, spacing, Unicode form and the closing punctuation."""
-    text = " ".join(normalize("NFKC", query).casefold().split()).rstrip(" ?.!")
+    """Equal for queries of one `wording`. Tuned models store it, so a change needs a fallback."""
+    return _hashed(wording(query))
+
+
+def former_query_key(query: str) -> int:
+    """What older models and runs rest on. It knows only the spacing and punctuation of English."""
+    return _hashed(" ".join(normalize("NFKC", query).casefold().split()).rstrip(" ?.!"))
+
+
+def _hashed(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
 

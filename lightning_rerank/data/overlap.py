@@ -1,16 +1,24 @@
 """Keeping validation and test queries out of training. Files reuse ids, so texts are compared."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from lightning_rerank.data.lists import RankingList, query_key
+from lightning_rerank.data.lists import RankingList, former_query_key, query_key
 from lightning_rerank.data.store.shelf import Shelf
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.data import Overlap
 
+QueryKey = Callable[[str], int]
+
 log = logging.getLogger(__name__)
+
+
+def query_keys(shelf: Shelf, key: QueryKey) -> np.ndarray:
+    if key is query_key:
+        return shelf.index["query_key"]
+    return np.fromiter(map(key, shelf.queries()), np.uint64)
 
 
 def without_overlap(
@@ -20,16 +28,18 @@ def without_overlap(
     use: str,
     lists: Sequence[RankingList],
     policy: Overlap,
+    key: QueryKey = query_key,
 ) -> list[np.ndarray]:
     """Each shelf's `kept` rows, less those that share a query with `lists`.
 
     Training gives way, so that scores stay comparable with other models' on the same file.
     """
-    keys = np.array([query_key(ranking.query) for ranking in lists], np.uint64)
+    keys = np.array([key(ranking.query) for ranking in lists], np.uint64)
     remaining = []
     for name, shelf, mask in zip(names, shelves, kept, strict=True):
-        if (shared := mask & np.isin(shelf.index["query_key"], keys)).any():
-            count = len(np.unique(shelf.index["query_key"][shared]))
+        own = query_keys(shelf, key)
+        if (shared := mask & np.isin(own, keys)).any():
+            count = len(np.unique(own[shared]))
             example = shelf[int(shared.argmax())].ranking.query[:60]
             found = f"{count} {use} queries are also in {name}, such as {example!r}"
             if policy == "allow":
@@ -68,7 +78,8 @@ def check_not_tuned_on(
 ) -> None:
     """For a test set that comes after the tuning, which can no longer give way."""
     keys = set(tuned_on)
-    if keys and (shared := sum(query_key(ranking.query) in keys for ranking in test)):
+    spellings = ({query_key(each.query), former_query_key(each.query)} for each in test)
+    if keys and (shared := sum(not keys.isdisjoint(each) for each in spellings)):
         found = f"The model was tuned on {shared} of the {len(test)} queries of {name}"
         if policy != "allow":
             raise InputError(f"{found}. To score them anyway, not as a test: data.overlap=allow")

@@ -2,16 +2,20 @@
 
 import logging
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from lightning_rerank.data import self_matches
 from lightning_rerank.data.bm25 import Bm25
-from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.lists import Qrels, RankingList
 from lightning_rerank.data.trec import check_run_ids
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation import folder as files
+from lightning_rerank.preparation.coverage import check_coverage
+from lightning_rerank.preparation.known import Known
 from lightning_rerank.preparation.mining import Miner
 from lightning_rerank.preparation.options import Mining, Options
 from lightning_rerank.preparation.relabelling import from_teacher
@@ -41,6 +45,8 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         raise InputError("mined lists have no teacher's scores: add --teacher")
     changes: Counter[str] = Counter()
     sides = _split(source.sides, options, changes)
+    if source.corpus is None:
+        sides = _without_self_matches(sides, source.qrels, changes)
     to_rank = [name for name in sides if name != "train" and options.teacher_runs]
     if options.teacher_runs and not to_rank:
         raise InputError("--teacher-runs has no validation or test lists: add --val or --test")
@@ -57,10 +63,13 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
     miner = None
     if source.corpus is not None:
         log.info(f"Mining {len(source.corpus):,} passages with BM25.")
-        miner = Miner(Bm25(source.corpus.values()), options.mining, changes)
+        # Also from the queries that were left out as repeats.
+        known = Known(source.corpus, chain(*source.sides.values()))
+        miner = Miner(Bm25(source.corpus.values()), known, options.mining, changes)
         for name, lists in sides.items():
-            mined = miner.for_training(lists) if name == "train" else map(miner.first_stage, lists)
-            sides[name] = list(mined)
+            mine = miner.for_training if name == "train" else miner.first_stage
+            sides[name] = list(map(mine, lists))
+        check_coverage(sides, source.qrels, source.corpus, options.mining)
     for name in to_rank:
         check_run_ids(sides[name])
     teachers, runs = {}, {}
@@ -124,6 +133,12 @@ def _ties(options: Options) -> Ties:
         return answers_of
     values = read_field(options, options.split_by)
     return lambda ranking: [values[ranking.qid]]
+
+
+def _without_self_matches(sides: Sides, qrels: Qrels, changes: Counter[str]) -> Sides:
+    qids = self_matches.in_lists(chain(*sides.values()), qrels)
+    changes["Candidates that are their own query, left out"] += len(qids)
+    return {name: self_matches.lists_without(own, qids) for name, own in sides.items()}
 
 
 def _judged(lists: list[RankingList]) -> bool:

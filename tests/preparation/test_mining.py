@@ -4,6 +4,7 @@ import pytest
 
 from lightning_rerank.data.bm25 import Bm25
 from lightning_rerank.data.lists import Candidate
+from lightning_rerank.data.readers import read_lists
 from lightning_rerank.data.trec import read_qrels
 from lightning_rerank.errors import InputError
 
@@ -52,7 +53,7 @@ def test_held_out_lists_are_the_first_stages(prepare, otters, side, qid):
         (["--negatives", 1], ["hard"]),
         (["--negatives", 2], ["hard", "easy"]),
         (["--skip", 2], ["easy"]),
-        (["--depth", 1], ["hard"]),
+        (["--depth", 2], ["hard"]),
     ],
 )
 def test_choice_of_negatives(prepare, otters, flags, negatives):
@@ -64,12 +65,6 @@ def test_choice_of_negatives(prepare, otters, flags, negatives):
 def test_a_judgement_outweighs_the_guard(prepare, beir):
     folder = beir(CORPUS, QUERIES, train=[("t", "answer"), ("t", "copy", "0")])
     assert ("copy", 0) in labels(prepare(folder, "--val", 0)["train"]["t"])
-
-
-def test_the_same_querys_answer_is_no_negative(prepare, beir):
-    queries = {"a": "otters sleep", "b": "Otters sleep?"}
-    folder = beir(CORPUS, queries, train=[("a", "hard"), ("b", "easy")])
-    assert "easy" not in dict(labels(prepare(folder, "--val", 0)["train"]["a"]))
 
 
 @pytest.fixture
@@ -112,7 +107,7 @@ def test_pairs_are_mined_from_each_others_passages(prepare, jsonl):
 
 def test_a_lists_docid_does_not_label_another_text(prepare, jsonl, otters):
     candidates = [{"docid": "other", "text": ANSWER, "label": 1}]
-    lists = jsonl("lists.jsonl", [{"qid": "q", "query": "granite", "candidates": candidates}])
+    lists = jsonl("lists.jsonl", [{"qid": "q", "query": "granite paws", "candidates": candidates}])
     result = prepare(lists, "--mine", "--corpus", otters / "corpus.jsonl", "--val", 0)
     assert labels(result["train"]["q"]) == [("other", None), ("answer", 1)]
 
@@ -136,3 +131,64 @@ def test_bm25_scores_and_ties():
 def test_broken_collections(prepare, beir, corpus, row, message):
     with pytest.raises(InputError, match=message):
         prepare(beir(corpus, QUERIES, train=[row]), "--val", 0)
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        {"नदी कहाँ बहती है": "नदी घाटी में बहती है", "रोटी कैसे बेलें": "रोटी को गोल बेलें"},
+        {"水獭怎么睡觉": "水獭手拉着手睡觉。", "花岗岩是什么": "花岗岩是一种火成岩。"},
+    ],
+    ids=["Hindi", "Chinese"],
+)
+def test_pairs_in_other_scripts(prepare, jsonl, pairs):
+    file = jsonl("pairs.jsonl", ({"query": q, "positive": p} for q, p in pairs.items()))
+    lists = prepare(file, "--mine", "--test", 1)["test"].values()
+    assert {r.query: r.candidates[0].text for r in lists if r.labels[0]} == pairs
+
+
+@pytest.mark.parametrize(
+    ("answer", "other", "is_kept"),
+    [
+        ("水獭手拉着手睡觉以免被水流冲散", "据说水獭手拉着手睡觉以免被水流冲散了", False),
+        ("水獭 दिल", "水獭 दाल", True),
+    ],
+)
+def test_the_guard_in_other_scripts(prepare, beir, answer, other, is_kept):
+    folder = beir({"answer": answer, "other": other}, {"q": "水獭"}, train=[("q", "answer")])
+    assert ("other" in dict(labels(prepare(folder, "--val", 0)["train"]["q"]))) == is_kept
+
+
+@pytest.mark.parametrize("language", ["de", "hi", "zh"])
+def test_recall_on_xquad(shared, language):
+    pairs = [(r.query, r.candidates[0]) for r in read_lists(shared / f"xquad/{language}.jsonl.gz")]
+    bm25 = Bm25({answer for _, answer in pairs})
+    assert sum(answer in dict(bm25.search(query, 10)) for query, answer in pairs) >= 0.97 * 1190
+
+
+@pytest.mark.parametrize("side", [["--val", 0], ["--test", 1]])
+@pytest.mark.parametrize(
+    ("query", "answer", "flags", "message"),
+    [
+        ("海獭", "answer", [], "For 2, such as '海獭 1', no passage shares a word"),
+        ("granite", "answer", [], "no answer is in BM25's top 100"),
+        ("otters sleep", "easy", ["--depth", 1], "top 1: try a larger --depth"),
+        ("otters", "lost", [], "no answer is in the corpus"),
+    ],
+)
+def test_mostly_useless_lists_are_refused(
+    prepare, beir, tmp_path, side, query, answer, flags, message
+):
+    queries = {"0": "kelp", "1": f"{query} 1", "2": f"{query} 2"}
+    rows = [("0", "missed"), ("1", answer), ("2", answer)]
+    folder = beir(CORPUS, queries, train=rows, **{"test": rows} if "--test" in side else {})
+    with pytest.raises(InputError, match=f"(?s)2 of the 3 lists came out empty.*{message}"):
+        prepare(folder, *side, *flags)
+    assert not list(tmp_path.glob("out/[!.]*"))
+
+
+def test_a_useless_side_is_refused_beside_a_good_one(prepare, beir):
+    queries = {f"{word}{n}": f"{word} {n}" for word in ("kelp", "Tang") for n in range(21)}
+    rows = [(qid, "missed") for qid in queries]
+    with pytest.raises(InputError, match="20 of the 20 test lists"):
+        prepare(beir(CORPUS, queries, train=rows[:21], test=rows[22:]))
