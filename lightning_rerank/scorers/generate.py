@@ -28,7 +28,8 @@ class GenerateScorer:
             values = logits.new_zeros(len(prompts), max(prompt.size for prompt in prompts))
             return Scores(values, answer_loss(logits, prompts))
         replies = decode(self.backbone, prompts, self.layout.stops, self.layout.readout)
-        scores = [torch.tensor(each) for each in map(self._scores, prompts, replies)]
+        rows = map(self._scores, prompts, replies)
+        scores = [torch.tensor(row, dtype=torch.float32) for row in rows]
         return Scores(pad_sequence(scores, batch_first=True))
 
     def _scores(self, prompt: Prompt, written: Tokens | None) -> list[float]:

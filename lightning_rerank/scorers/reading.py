@@ -21,7 +21,7 @@ class Reading(NamedTuple):
 
     def token_scores(self, mix: Mix) -> Tensor:
         """[..., tokens]: calibrated, and zero for the outliers that a passage's score omits."""
-        scores = (self.attention * torch.tensor(mix)[:, None]).sum(-2)
+        scores = (self.attention * self.attention.new_tensor(mix)[:, None]).sum(-2)
         owners, lengths = self._owners, self._lengths
         deviations = scores - (self._sum(scores) / lengths)[..., owners]
         spreads = (self._sum(deviations.square()) / (lengths - 1).clamp(min=1)).sqrt()
