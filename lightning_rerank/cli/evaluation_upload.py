@@ -39,6 +39,8 @@ def upload(
 
 def log_results(run: Any, metrics: dict[str, Any], prefix: str = "") -> None:
     run.log(dict(_numbers({key: metrics[key] for key in _SENT if key in metrics}, prefix)))
+    if caveats := metrics.get("caveats"):
+        run.summary[f"{prefix}caveats"] = caveats
 
 
 def _numbers(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:

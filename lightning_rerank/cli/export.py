@@ -30,7 +30,12 @@ def main(arguments: Sequence[str]) -> None:
     settings = _settings(source)
     # A run's metrics are those of its best model, not of the one under checkpoints/.
     is_best = settings and source.name == "model"
-    provenance = Provenance(settings, _metrics(source.parent) if is_best else {})
+    results = _results(source.parent) if is_best else {}
+    provenance = Provenance(
+        settings,
+        metrics={name: _means(saved) for name, saved in results.items()},
+        caveats={name: saved.get("caveats", []) for name, saved in results.items()},
+    )
     export(blueprint, folder, provenance, getattr(torch, options.dtype))
     log.info(f"Exported to {folder}. Read its README.md before you publish it.")
 
@@ -58,7 +63,8 @@ def _settings(model: Path) -> dict[str, Any]:
     return {key: values[key] for key in _SETTINGS if key in values}
 
 
-def _metrics(run: Path) -> dict[str, dict[str, dict[str, float]]]:
+def _results(run: Path) -> dict[str, dict[str, Any]]:
+    """Each `metrics.json` of the run's best model, by data set."""
     found = {}
     for path in [*run.glob(METRICS_FILE), *sorted(run.glob(f"eval/*/{METRICS_FILE}"))]:
         try:
@@ -69,11 +75,13 @@ def _metrics(run: Path) -> dict[str, dict[str, dict[str, float]]]:
         ranker = Path(saved.get("settings", {}).get("checkpoint") or "")
         if RERANKED in saved and (path.parent == run or ranker.name == "model"):
             name = "validation" if path.parent == run else f"eval/{path.parent.name}"
-            found[name] = {
-                system: {
-                    key: each for key, each in saved[system].items() if isinstance(each, float)
-                }
-                for system in VALIDATED
-                if system in saved
-            }
+            found[name] = saved
     return found
+
+
+def _means(saved: dict[str, Any]) -> dict[str, dict[str, float]]:
+    return {
+        system: {key: each for key, each in saved[system].items() if isinstance(each, float)}
+        for system in VALIDATED
+        if system in saved
+    }

@@ -175,6 +175,15 @@ def test_the_card_tells_of_the_run_and_no_file_names_a_path(trained, tmp_path, t
     assert AutoModelForCausalLM.from_pretrained(folder).dtype == torch.bfloat16
 
 
+def test_the_card_marks_a_figure_that_means_nothing(trained, command, gold, tmp_path):
+    model = shutil.copytree(trained, tmp_path / "run") / "model"
+    test = f"data.test={gold / 'val.jsonl'}", "data.limit=2", "metrics=[nDCG@10,RR]"
+    command("evaluate", f"checkpoint={model}", *test, "relevant_from=2")
+    card = (exported(model, tmp_path / "export") / "README.md").read_text()
+    assert re.findall(r"(\S+) \| [\d.]+†", card) == ["RR(rel=2)"] * 2
+    assert "\n\n† eval/val-first2, RR(rel=2): no label reaches 2" in card
+
+
 def test_the_card_names_each_training_source(trained, tmp_path):
     run = shutil.copytree(trained, tmp_path / "run")
     config = ConfigFile.read(run)
