@@ -17,6 +17,7 @@ from lightning_rerank.cli.evaluation_upload import upload
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.data.lists import Run
+from lightning_rerank.data.self_matches import run_without
 from lightning_rerank.data.trec import read_run
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import check_measures
@@ -112,7 +113,8 @@ class _Call:
         for name, folder, settings, test in self.parts:
             check_folder(folder, settings)  # Another evaluation may have ended there meanwhile.
             outcome = outcomes[name]
-            evaluations[folder] = Evaluation(name, settings, test, run or outcome.run, outcome)
+            ranked = run_without(run or outcome.run, test.self_matches)
+            evaluations[folder] = Evaluation(name, settings, test, ranked, outcome)
         metrics = save_results(evaluations, self.folder)
         if self.config:
             results = {evaluations[folder].name: (folder, each) for folder, each in metrics.items()}

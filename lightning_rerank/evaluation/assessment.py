@@ -86,6 +86,11 @@ class Evaluation:
     @property
     def warnings(self) -> list[str]:
         warnings = [*map(str, self.scores.caveats), *self.scores.warnings]
+        if self.test.self_matches:
+            warnings.append(
+                f"{len(self.test.self_matches):,} queries are among their own results. Those "
+                "results are left out, as BEIR does and trec_eval does not."
+            )
         if unlisted := self.test.unlisted:
             warnings.append(
                 f"The qrels judge {unlisted:,} more queries, which have no list and are left out. "

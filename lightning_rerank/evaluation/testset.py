@@ -1,8 +1,10 @@
 """What a ranking is scored on."""
 
+from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
+from lightning_rerank.data import self_matches
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.data.splits import read_split
 from lightning_rerank.data.trec import check_run_ids, read_qrels, read_run
@@ -19,6 +21,8 @@ class TestSet(NamedTuple):
     baseline: Run | None = None
     unlisted: int = 0
     """How many other queries the qrels judge."""
+    self_matches: Collection[str] = ()
+    """The qids whose own query is a result that no ranking is scored on."""
 
 
 def read_test_set(settings: EvaluationSettings, run: Run | None = None) -> TestSet:
@@ -28,7 +32,14 @@ def read_test_set(settings: EvaluationSettings, run: Run | None = None) -> TestS
     for path, each in ((settings.run, run), (settings.baseline, baseline)):
         if each is not None and each.keys().isdisjoint(test.qrels):
             raise InputError(f"No query in {path} has labels: set data.qrels to its qrels")
-    return test._replace(baseline=baseline)
+    qids = self_matches.in_lists(test.lists, test.qrels)
+    for each in filter(None, (run, baseline)):
+        qids |= self_matches.in_run(each, test.qrels)
+    return test._replace(
+        lists=self_matches.lists_without(test.lists, qids),
+        baseline=baseline and self_matches.run_without(baseline, qids),
+        self_matches=qids,
+    )
 
 
 def _read_labelled(settings: EvaluationSettings, run: Run | None) -> TestSet:

@@ -57,6 +57,23 @@ def test_the_base_model_is_scored_against_the_full_qrels(
     assert metrics(again)["reranked"] == result["reranked"]
 
 
+@pytest.mark.parametrize(
+    ("qid", "text", "of_run", "of_lists"),
+    [("post", "gold", 1, 1), ("7", "gold", 0.6309, 1), ("7", "stone", 0.6309, 0.6309)],
+)
+def test_a_query_is_not_scored_as_its_own_result(evaluate, tmp_path, qid, text, of_run, of_lists):
+    run, qrels, lists = (tmp_path / name for name in ("run", "qrels", "lists.jsonl"))
+    run.write_text(f"{qid} Q0 {qid} 1 2 t\n{qid} Q0 reply 2 1 t\n")
+    qrels.write_text(f"{qid} 0 reply 1\n")
+    candidates = [{"docid": qid, "text": text}, {"docid": "reply", "text": "river"}]
+    lists.write_text(json.dumps({"qid": qid, "query": "gold", "candidates": candidates}))
+    alone = metrics(evaluate(f"run={run}", f"baseline={run}", f"data.qrels={qrels}"))
+    both = metrics(evaluate(f"run={run}", f"data.test={lists}", f"data.qrels={qrels}", name="both"))
+    scored = alone["reranked"], alone["baseline"], both["reranked"], both["first_stage"]
+    expected = [of_run, of_run, of_lists, of_lists]
+    assert [each["nDCG@10"] for each in scored] == pytest.approx(expected, abs=1e-4)
+
+
 def test_order_changes_what_the_model_sees_and_not_the_first_stage(evaluate, trained, gold):
     shared = [f"checkpoint={trained / 'model'}", f"data.test={gold / 'val.jsonl'}"]
     folders = [
