@@ -22,6 +22,7 @@ from lightning_rerank.cli.evaluation_upload import log_results
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.run_folder import CHECKPOINT, Stage, find_stage, start_afresh
 from lightning_rerank.cli.sweep import SweepJob
+from lightning_rerank.data.lists import former_query_key
 from lightning_rerank.data.splits import Split, read_training_splits, read_tuning_split
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.disk import locked
@@ -48,7 +49,8 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     settings, loss = read_config(config, RunSettings)
     settings.check_trainable()
     folder = output.choose_folder(settings, Path("outputs", settings.name), job)
-    is_trained = find_stage(folder, settings, resolved(config)) is Stage.TRAINED
+    stage = find_stage(folder, settings, resolved(config))
+    is_trained = stage is Stage.TRAINED
     testing = _test_settings(settings, folder)
     if is_trained and (not testing or (default_folder(testing) / METRICS_FILE).exists()):
         if not job:
@@ -56,7 +58,7 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
         log.info(f"Skipping {folder}, which is finished.")
         return
     test = read_test_set(testing) if testing else None
-    train, val = _read_splits(settings, test)
+    train, val = _read_splits(settings, test, folder if stage is Stage.INTERRUPTED else None)
     group = folder.parent.absolute().name if job else None
     run = _Run(settings, loss, resolved(config), folder, group, train, val, test)
     try:
@@ -66,11 +68,21 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
         raise
 
 
-def _read_splits(settings: RunSettings, test: TestSet | None) -> tuple[TrainingLists | None, Split]:
+def _read_splits(
+    settings: RunSettings, test: TestSet | None, unfinished: Path | None
+) -> tuple[TrainingLists | None, Split]:
     reading = settings.data, settings.seed, test.lists if test else ()
     if isinstance(settings.scorer, AttentionSettings):
         return None, read_tuning_split(*reading)
-    return read_training_splits(*reading)
+    train, val = read_training_splits(*reading)
+    if unfinished and (unfinished / CHECKPOINT).exists():
+        from lightning_rerank.training.checkpoint_file import read_checkpoint
+
+        facts = read_checkpoint(unfinished / CHECKPOINT).get("facts")
+        if facts and facts["data"] != train.fingerprint(val.lists):
+            # It may have begun when fewer spellings counted as one query.
+            return read_training_splits(*reading, former_query_key)
+    return train, val
 
 
 @dataclass

@@ -9,8 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from lightning_rerank.data.labelling import Labelled, has_signal, read_labelled
-from lightning_rerank.data.lists import Qrels, RankingList
-from lightning_rerank.data.overlap import without_overlap, without_test_queries
+from lightning_rerank.data.lists import Qrels, RankingList, query_key
+from lightning_rerank.data.overlap import (
+    QueryKey,
+    query_keys,
+    without_overlap,
+    without_test_queries,
+)
 from lightning_rerank.data.readers.options import ReadOptions
 from lightning_rerank.data.stdlib import code_search
 from lightning_rerank.data.store.cache import open_shelf
@@ -51,7 +56,7 @@ def read_split(data: DataSettings, name: SplitName) -> Split:
 
 
 def read_training_splits(
-    data: DataSettings, seed: int, test: Sequence[RankingList] = ()
+    data: DataSettings, seed: int, test: Sequence[RankingList] = (), key: QueryKey = query_key
 ) -> tuple[TrainingLists, Split]:
     """The training lists that can teach something, and the validation split."""
     if data.val and not data.train:
@@ -67,11 +72,11 @@ def read_training_splits(
     if data.val or not data.train:
         val = _read_validation(data)
     else:
-        held_out = _held_out_rows(shelves, data, seed)
+        held_out = _held_out_rows(shelves, data, seed, key)
         val = _held_out_split(shelves, held_out)
         kept = [usable & ~held for usable, held in zip(kept, held_out, strict=True)]
     for use, lists in (("validation", val.lists), ("test", test)):
-        kept = without_overlap(names, shelves, kept, use, lists, data.overlap)
+        kept = without_overlap(names, shelves, kept, use, lists, data.overlap, key)
     return TrainingLists(shelves, kept, data.weights), val
 
 
@@ -107,7 +112,9 @@ def _require_signal(found: bool | np.bool, source: str) -> None:
         )
 
 
-def _held_out_rows(shelves: list[Shelf], data: DataSettings, seed: int) -> list[np.ndarray]:
+def _held_out_rows(
+    shelves: list[Shelf], data: DataSettings, seed: int, key: QueryKey
+) -> list[np.ndarray]:
     """Chosen by their query's text, so that a query with several lists stays on one side."""
 
     def lot(query: str) -> int:
@@ -123,9 +130,9 @@ def _held_out_rows(shelves: list[Shelf], data: DataSettings, seed: int) -> list[
     )
     chosen = queries[: max(count, 1)]
     log.info(f"Holding out {len(chosen)} queries of {source} for validation.")
-    keys = [shelf.index["query_key"] for shelf in shelves]  # They take in other spellings.
-    held = np.concatenate([key[np.isin(own, chosen)] for key, own in zip(keys, lots, strict=True)])
-    return [np.isin(key, held) for key in keys]
+    keys = [query_keys(shelf, key) for shelf in shelves]  # They take in other spellings.
+    held = np.concatenate([k[np.isin(own, chosen)] for k, own in zip(keys, lots, strict=True)])
+    return [np.isin(own, held) for own in keys]
 
 
 def _held_out_split(shelves: list[Shelf], held_out: list[np.ndarray]) -> Split:

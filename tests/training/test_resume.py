@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from filelock import FileLock
 
 from lightning_rerank import Reranker
 from lightning_rerank.cli.config_file import ConfigFile
+from lightning_rerank.data.lists import former_query_key
+from lightning_rerank.data.splits import read_training_splits
 from tests.runs import adapter, checkpoint, finish, logged, metrics, start, wait_for
 
 NOISY = ["model.lora.dropout=0.1", "model.neftune_alpha=5", "optim.lr=0.002"]
@@ -130,6 +133,18 @@ def test_changed_data_is_refused(stop_at, gold, tmp_path):
     data.write_text(data.read_text().replace("gold", "silver", 1))
     with pytest.raises(SystemExit, match="lists have changed"):
         stop_at(None, tmp_path / "run", f"data.train={data}")
+
+
+def test_a_run_keeps_the_split_of_the_former_query_key(stop_at, gold, tmp_path, monkeypatch):
+    data, lines = tmp_path / "train.jsonl", (gold / "val.jsonl").read_text()
+    respelt = lines.replace('"qid": "', '"qid": "again-').replace('", "cand', '\\u3002", "cand')
+    data.write_text(lines + respelt)
+    held_out = f"data.train={data}", "data.val=null", "data.overlap=drop"
+    with monkeypatch.context() as older:
+        former = partial(read_training_splits, key=former_query_key)
+        older.setattr("lightning_rerank.cli.train.read_training_splits", former)
+        stop_at(1, tmp_path / "run", *held_out)
+    assert len(logged(stop_at(None, tmp_path / "run", *held_out), "train/loss")) == 6
 
 
 def test_a_run_that_is_still_going_is_not_resumed(stop_at, tmp_path):
