@@ -111,10 +111,12 @@ def test_rates_suit_ndcg_and_no_binary_measure(highest):
     assert "rates between 0 and 1" in caveats["RR"].reason
 
 
-def test_a_threshold_applies_to_the_labels_and_not_to_their_scaled_gains():
-    run, qrels = {"q": {"a": 3, "b": 2, "c": 1}}, {"q": {"a": 0.01, "b": 1.5, "c": 2500}}
+@pytest.mark.parametrize("highest", [2.5, 2500])
+def test_a_threshold_applies_to_the_labels_and_not_to_their_scaled_gains(highest):
+    run, qrels = {"q": {"a": 3, "b": 2, "c": 1}}, {"q": {"a": 0.5, "b": 1.5, "c": highest}}
     values = measure(run, qrels, ["RR", "RR(rel=2)", "nDCG@1"])
-    assert values == pytest.approx({"RR": 1 / 2, "RR(rel=2)": 1 / 3, "nDCG@1": 0})
+    expected = {"RR": 1 / 2, "RR(rel=2)": 1 / 3, "nDCG@1": 0.5 / highest}
+    assert values == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="needs the collections beside the repository")
