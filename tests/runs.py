@@ -13,12 +13,15 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from tests import warm
+
 TRAIN = Path(__file__).parents[1] / "train.py"
 
 
-def start(*arguments, launcher=(), environment=None, **options):
+def start(*arguments, script=TRAIN, launcher=(), environment=None, cold=False, **options):
+    """A `cold` process is a new Python, which takes seconds to import what it needs."""
     return subprocess.Popen(
-        [sys.executable, *map(str, [*launcher, TRAIN, *arguments])],
+        [sys.executable if cold else warm.python, *map(str, [*launcher, script, *arguments])],
         env=os.environ | {key: str(value) for key, value in (environment or {}).items()},
         stdout=subprocess.PIPE,
         text=True,

@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 from math import log2
 from pathlib import Path
 from statistics import fmean
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from benchmarks.attention_quality import Trial
 from benchmarks.instructions import instruction_lists
 from lightning_rerank.data.splits import Split
-from tests import tiny
+from tests import tiny, warm
 
 
 def test_every_contestant_runs_on_a_random_model_with_no_data_at_hand():
@@ -29,7 +28,7 @@ def test_every_contestant_runs_on_a_random_model_with_no_data_at_hand():
         device,
     ]
     result = subprocess.run(
-        [sys.executable, "-m", "benchmarks", *arguments],
+        [warm.python, "-m", "benchmarks", *arguments],
         cwd=Path(__file__).parents[1],
         capture_output=True,
         text=True,
