@@ -1,5 +1,6 @@
 """Activation checkpointing."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,14 +8,15 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from lightning_rerank.model.replacing import replace_forward
+
 
 def checkpoint_layer(layer: nn.Module) -> None:
     """Keeps only the layer's input for the backward pass, which then runs the layer again."""
-    forward = layer.forward
+    replace_forward(layer, _checkpointed)
 
-    def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        if not torch.is_grad_enabled():
-            return forward(*args, **kwargs)
-        return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)
 
-    layer.forward = checkpointed
+def _checkpointed(_: nn.Module, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(*args, **kwargs)
+    return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lightning.pytorch.strategies import DDPStrategy, Strategy
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
 from torch.optim import Optimizer
 
 from lightning_rerank.distributed.sharding import shard, sliced_like, whole
@@ -11,18 +11,37 @@ from lightning_rerank.model.attention.packed import PACKABLE
 from lightning_rerank.training.module import RerankerModule
 
 
-def choose_strategy(module: RerankerModule) -> Strategy | str:
+def choose_strategy(module: RerankerModule) -> Strategy:
     if module.world.strategy == "single":
-        return "auto"
+        kind = module.world.device.type
+        return SingleStrategy(kind if kind == "cpu" else f"{kind}:0")
     if module.world.is_sharded:
         return ShardedStrategy()
     # A model with experts or a vision tower, or a user's loss, may leave weights out of a pass.
     is_dense = module.backbone.model.config.model_type in PACKABLE
     may_skip = not is_dense or bool(list(module.objective.parameters()))
-    return DDPStrategy(find_unused_parameters=may_skip)
+    return ReplicatedStrategy(find_unused_parameters=may_skip)
 
 
-class ShardedStrategy(DDPStrategy):
+class _StaysOnDevice(Strategy):
+    """Lightning's teardown would copy each rank's weights and optimiser into the host's memory."""
+
+    def teardown(self) -> None:
+        assert self.accelerator is not None
+        self.precision_plugin.teardown()
+        self.accelerator.teardown()
+        self.checkpoint_io.teardown()
+
+
+class SingleStrategy(SingleDeviceStrategy, _StaysOnDevice):
+    """One process, on one device."""
+
+
+class ReplicatedStrategy(DDPStrategy, _StaysOnDevice):
+    """Each rank has the whole model."""
+
+
+class ShardedStrategy(DDPStrategy, _StaysOnDevice):
     """DDP's process group, with FSDP2 in place of its wrapper.
 
     Lightning's FSDPStrategy is FSDP1 and refuses CPUs. Its ModelParallelStrategy saves the frozen

@@ -3,8 +3,8 @@
 Autograd keeps four of them for each token. This keeps two, or one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from lightning_rerank.model.fused.linear import Adapted, FusedLora, as_rows
+from lightning_rerank.model.replacing import replace_forward
 
 # The classes that compute down_proj(act_fn(gate_proj(x)) × up_proj(x)).
 _GATED_MLPS = {
@@ -25,7 +26,8 @@ def fuse_mlps(model: Any) -> None:
     mlps = [module for module in model.modules() if type(module).__name__ in _GATED_MLPS]
     if mlps and model.config.hidden_act == "silu":
         for number, mlp in enumerate(mlps, 1):
-            mlp.forward = partial(_forward, mlp, _Thrift(2 * number / len(mlps) - 1))
+            mlp.thrift = _Thrift(2 * number / len(mlps) - 1)
+            replace_forward(mlp, _forward)
 
 
 @dataclass
@@ -46,14 +48,14 @@ class _Thrift:
         return len(x) * (1 + _MARGIN * self.depth) > self.longest
 
 
-def _forward(mlp: Any, thrift: _Thrift, x: Tensor) -> Tensor:
+def _forward(mlp: Any, plain: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     if not torch.is_grad_enabled():
         return mlp.down_proj(silu(mlp.gate_proj(x), inplace=True).mul_(mlp.up_proj(x)))
     layers = mlp.gate_proj, mlp.up_proj, mlp.down_proj
     if not all(isinstance(layer, FusedLora) and layer.is_plain for layer in layers):
-        return type(mlp).forward(mlp, x)
+        return plain(x)
     rows, factors = as_rows(x), (factor for layer in layers for factor in layer.factors)
-    output = _GatedMlp.apply(rows, layers, thrift.recomputes(rows), *factors)
+    output = _GatedMlp.apply(rows, layers, mlp.thrift.recomputes(rows), *factors)
     return output.unflatten(0, x.shape[:-1])
 
 

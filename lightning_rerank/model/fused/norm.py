@@ -1,11 +1,12 @@
 """RMSNorm with a frozen weight, without the fp32 copies that transformers makes of its input."""
 
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import rms_norm
+
+from lightning_rerank.model.replacing import replace_forward
 
 # The classes that compute weight × x / sqrt(mean(x²) + variance_epsilon).
 _PLAIN_NORMS = {
@@ -16,10 +17,10 @@ _PLAIN_NORMS = {
 def fuse_norms(model: nn.Module) -> None:
     for module in model.modules():
         if type(module).__name__ in _PLAIN_NORMS and not module.weight.requires_grad:
-            module.forward = partial(_normalise, module)
+            replace_forward(module, _normalise)
 
 
-def _normalise(norm: Any, x: Tensor) -> Tensor:
+def _normalise(norm: Any, _: Any, x: Tensor) -> Tensor:
     if x.device.type == "cpu":
         return _RmsNorm.apply(x, norm.weight, norm.variance_epsilon)
     with torch.autocast(x.device.type, enabled=False):  # On a GPU, this is one kernel.
