@@ -28,7 +28,7 @@ from lightning_rerank.model.history import History
 from lightning_rerank.model.neftune import adding_noise
 from lightning_rerank.model.readout import reading
 from lightning_rerank.model.usage import Usage
-from lightning_rerank.prompt.batch import Batch, pack, pad
+from lightning_rerank.prompt.batch import Batch, Size, pack, pad
 from lightning_rerank.prompt.prompt import Prompt
 
 _DECODED_AT_ONCE = 8192  # Tokens. A step costs little more for many lists than for one.
@@ -69,18 +69,21 @@ class Backbone(nn.Module):
 
     def passes(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
         """Indices of prompts that fit `tokens_per_pass` together, or of one that does not."""
-        waiting = sorted(range(len(prompts)), key=lambda index: -prompts[index].length)
+        sizes = [Size.of(prompt) for prompt in prompts]
+        waiting = sorted(range(len(prompts)), key=lambda index: -sizes[index].tokens)
         while waiting:
-            longest = prompts[waiting[0]]
-            budget = self._tokens_per_decoding if longest.to_write else self.tokens_per_pass
-            padded = longest.length + longest.to_write
-            taken, room = [waiting.pop(0)], budget - padded
-            for index in list(waiting):
-                cost = prompts[index].length if self.packs(longest) else padded
-                if cost <= room:
+            taken, left = waiting[:1], []
+            size, writes = sizes[taken[0]], bool(prompts[taken[0]].to_write)
+            budget = self._tokens_per_decoding if writes else self.tokens_per_pass
+            for index in waiting[1:]:
+                both = size.plus(sizes[index])
+                is_packed = not writes and both.reach <= self._packed_reach
+                if (both.tokens if is_packed else both.padded_tokens) <= budget:
                     taken.append(index)
-                    waiting.remove(index)
-                    room -= cost
+                    size = both
+                else:
+                    left.append(index)
+            waiting = left
             yield taken
 
     def packs(self, prompt: Prompt) -> bool:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 import torch
+from peft.tuners.lora import ParamWrapper
 
 from lightning_rerank.model.hardware import Hardware
 
@@ -11,6 +13,7 @@ _ON_OTHER_DEVICES = 8192
 _MOST = 16384  # Enough to keep the fastest GPU busy.
 _SHARE_OF_FREE_MEMORY = 0.75
 _OPTIMISER_BYTES = 12  # An fp32 gradient, and Adam's two moments.
+_EXPERTS_PER_TOKEN = "num_experts_per_tok", "top_k_experts", "moe_topk", "moe_top_k", "moe_k"
 
 
 def default_tokens_per_pass(
@@ -32,11 +35,35 @@ def tokens_that_fit(
 
     config = model.config.get_text_config()
     width, layers = config.hidden_size, config.num_hidden_layers
-    # What an unfused layer keeps of each token for its backward pass.
-    layer = 4 * (getattr(config, "intermediate_size", None) or 4 * width) + 10 * width
+    layer, copies = _values_kept(config), _merged_copies(model) / layers
     if not trained:
-        values = layer
-    else:
-        values = layers * width + 2 * layer if checkpointing else layers * layer
+        values, fixed = layer, fixed + copies
+    elif checkpointing:
+        values, fixed = layers * width + 2 * layer, fixed + 2 * copies
+    else:  # One layer's copies have gradients too.
+        values, fixed = layers * layer, fixed + (layers + 1) * copies
     tokens = _SHARE_OF_FREE_MEMORY * (memory - fixed) / (values * dtype.itemsize)
     return min(max(int(tokens), 1), _MOST)
+
+
+def _values_kept(config: Any) -> int:
+    """What an unfused layer keeps of each token for its backward pass."""
+    width = config.hidden_size
+    dense = _largest(config, "intermediate_size") or 4 * width
+    mlp = 4 * dense
+    if experts := _largest(config, *_EXPERTS_PER_TOKEN):
+        expert = _largest(config, "moe_intermediate_size", "expert_ffn_hidden_size") or dense
+        shared = _largest(config, "shared_expert_intermediate_size", "shared_intermediate_size")
+        mlp = max(mlp, 4 * (experts * (expert + width) + shared))
+    return mlp + 10 * width
+
+
+def _largest(config: Any, *keys: str) -> int:
+    """A size may be missing, or be a list with one for each layer."""
+    return max(int(np.max(getattr(config, key, None) or 0)) for key in keys)
+
+
+def _merged_copies(model: Any) -> int:
+    """In bytes. PEFT adapts a stack of experts by making a copy with the update added."""
+    stacks = (module for module in model.modules() if isinstance(module, ParamWrapper))
+    return sum(stack.get_param().nbytes for stack in stacks)

@@ -12,6 +12,8 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.settings.model import Quantization
 
+log = logging.getLogger(__name__)
+
 
 def _import_offline() -> Any:
     """Comes before PEFT makes a LoRA layer, for which it imports the library too.
@@ -54,3 +56,10 @@ def keep_trainable(model: nn.Module) -> None:
     for module in model.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
+
+
+def warn_of_experts(model: nn.Module) -> None:
+    """bitsandbytes quantizes linear layers, and transformers keeps experts in a stack instead."""
+    stacks = (weight for name, weight in model.named_parameters() if ".experts." in name)
+    if size := sum(weight.nbytes for weight in stacks if weight.ndim == 3):
+        log.warning(f"model.quantization leaves the experts as they are: {size / 1e9:.1f} GB.")

@@ -38,6 +38,28 @@ class Batch:
     """Sets of segments whose last tokens see one another."""
 
 
+class Size(NamedTuple):
+    """Of the batch that some prompts would make."""
+
+    tokens: int
+    """When they are packed."""
+    rows: int
+    reach: int
+
+    @classmethod
+    def of(cls, prompt: Prompt) -> "Size":
+        return cls(prompt.length, len(prompt.blocks) or 1, prompt.reach)
+
+    @property
+    def padded_tokens(self) -> int:
+        """Each block's row repeats the prefix, and is as long as the longest."""
+        return self.rows * self.reach
+
+    def plus(self, other: "Size") -> "Size":
+        reach = max(self.reach, other.reach)
+        return Size(self.tokens + other.tokens, self.rows + other.rows, reach)
+
+
 def pad(prompts: Sequence[Prompt]) -> Batch:
     """A row for each sequence or block. Padding on the right is invisible to any causal model."""
     sequences, reads = [], []

@@ -37,16 +37,34 @@ class SetScorer:
         if len(prompts) > 1 or prompt.linked or torch.is_grad_enabled():
             yield prompts
             return
-        parts = min(math.ceil(prompt.length / budget), len(prompt.blocks))
-        share, taken = prompt.length / parts, 0
-        blocks: list[Tokens] = []
-        for block in prompt.blocks:
-            if taken >= share:
-                yield [prompt._replace(blocks=blocks)]
-                blocks, taken = [], 0
-            blocks.append(block)
-            taken += len(block)
-        yield [prompt._replace(blocks=blocks)]
+        split = _packed_parts if self.backbone.packs(prompt) else _padded_parts
+        for blocks in split(prompt, budget):
+            yield [prompt._replace(blocks=blocks)]
+
+
+def _packed_parts(prompt: Prompt, budget: int) -> Iterator[list[Tokens]]:
+    """Of about equal size."""
+    parts = min(math.ceil(prompt.length / budget), len(prompt.blocks))
+    share, taken = prompt.length / parts, 0
+    blocks: list[Tokens] = []
+    for block in prompt.blocks:
+        if taken >= share:
+            yield blocks
+            blocks, taken = [], 0
+        blocks.append(block)
+        taken += len(block)
+    yield blocks
+
+
+def _padded_parts(prompt: Prompt, budget: int) -> Iterator[list[Tokens]]:
+    """Each row repeats the prefix. Blocks come shortest first, so the last sets the width."""
+    blocks: list[Tokens] = []
+    for block in prompt.blocks:
+        if blocks and (len(blocks) + 1) * (len(prompt.tokens) + len(block)) > budget:
+            yield blocks
+            blocks = []
+        blocks.append(block)
+    yield blocks
 
 
 def _canonical(prompt: Prompt) -> Prompt:
