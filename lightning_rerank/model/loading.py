@@ -9,26 +9,32 @@ from pickle import UnpicklingError
 from threading import RLock
 from typing import Any, Self
 
+import torch
 from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoTokenizer,
     PretrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import cached_file, find_adapter_config_file
 
 from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.model.hardware import Hardware
-from lightning_rerank.model.quantization import keep_trainable, loading_options
+from lightning_rerank.model.quantization import keep_trainable, loading_options, warn_of_experts
 from lightning_rerank.settings.model import Quantization
 from lightning_rerank.settings.scorer import Head
 
 # Threads take turns to load. transformers swaps its own methods and torch's default dtype while it
 # builds a model, and two such swaps at once are never undone. Its lazy imports race too.
 LOADING = RLock()
+
+_OVERFLOW_IN_FP16 = {"gemma2", "gemma3_text", "gemma3n_text", "glm4"}
+_ENCODERS = {*MODEL_FOR_MASKED_LM_MAPPING_NAMES, "bert-generation", "xlnet"}
 
 
 @dataclass(frozen=True)
@@ -68,16 +74,41 @@ class BaseModel:
         counts = config.num_hidden_layers, getattr(config, "num_attention_heads", 0)
         return [(layer, head) for layer in range(counts[0]) for head in range(counts[1])]
 
+    @property
+    def auto_class(self) -> Any:
+        """transformers lists Mistral's language models with a vision tower under images only."""
+        with_images = self.config.model_type == "mistral3"
+        return AutoModelForImageTextToText if with_images else AutoModelForCausalLM
+
+    def check_causal(self) -> None:
+        """AutoModelForCausalLM also loads models whose tokens see the answer and the padding."""
+        if _sees_ahead(self.config):
+            raise InputError(
+                f"{self.name} is a masked LM or another encoder ({self.config.model_type}), and a "
+                "reranker needs a causal LM such as Llama or Qwen: choose another model.name. "
+                "A cross-encoder can label lists instead, with `prepare --teacher`."
+            )
+
+    def choose_hardware(self, device: str | torch.device, precision: str | int) -> Hardware:
+        """Where `auto` would mean fp16, a model that overflows it gets fp32."""
+        hardware = Hardware.choose(device, precision)
+        overflows = self.config.get_text_config().model_type in _OVERFLOW_IN_FP16
+        if overflows and precision == "auto" and hardware.dtype == torch.float16:
+            return Hardware(hardware.device, "32-true")
+        return hardware
+
     def load_weights(
-        self,
-        hardware: Hardware,
-        quantization: Quantization | None = None,
-        kind: Any = AutoModelForCausalLM,
+        self, hardware: Hardware, quantization: Quantization | None = None, kind: Any = None
     ) -> PreTrainedModel:
-        """Quantized weights are put on the device. Others stay on the CPU."""
+        """As a causal LM, unless `kind` is another of transformers' auto classes.
+
+        Quantized weights are put on the device. Others stay on the CPU.
+        """
+        if not kind:
+            self.check_causal()
         options = loading_options(quantization, hardware) if quantization else {}
         with _loading(self.name):
-            loaded: Any = kind.from_pretrained(
+            loaded: Any = (kind or self.auto_class).from_pretrained(
                 self.name,
                 revision=self.revision,
                 config=deepcopy(self.config),
@@ -90,10 +121,23 @@ class BaseModel:
             )
         model, report = loaded
         if missing := sorted(report["missing_keys"]):
-            whole = "a whole causal LM" if kind is AutoModelForCausalLM else "whole"
+            whole = "whole" if kind else "a whole causal LM"
             raise InputError(f"{self.name} is not {whole}: it lacks {missing[0]}")
         keep_trainable(model)
+        if quantization:
+            warn_of_experts(model)
         return model
+
+
+def _sees_ahead(config: PretrainedConfig) -> bool:
+    text = config.get_text_config()
+    is_decoder = getattr(text, "is_decoder", False) or getattr(text, "causal", False)
+    return (
+        config.is_encoder_decoder
+        or (text.model_type in _ENCODERS and not is_decoder)
+        or getattr(text, "use_bidirectional_attention", None) in (True, "all")
+        or not getattr(text, "is_causal", True)
+    )
 
 
 def load_tokenizer(
@@ -113,7 +157,7 @@ def _loading(name: str) -> Iterator[None]:
             yield
     except UnpicklingError as error:
         raise InputError(f"The weights of {name} are a pickle of more than tensors") from error
-    except (OSError, ValueError, SafetensorError) as error:
+    except (ImportError, OSError, ValueError, SafetensorError) as error:
         raise InputError(
             f"Cannot load the model {name} (model.name): {first_line(error)}"
         ) from error

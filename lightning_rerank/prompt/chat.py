@@ -18,10 +18,11 @@ class ChatFrame(Struct, frozen=True):
 
 
 def chat_frame(tokenizer: PreTrainedTokenizerBase, prompt: PromptSettings) -> ChatFrame:
+    """It opens with BOS if the tokenizer adds one, as some templates (Zephyr's) rely on that."""
+    adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
+    bos = tokenizer.bos_token if adds_bos else ""
     if not (prompt.chat and tokenizer.chat_template):
-        adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
-        system = f"{prompt.system}\n\n" if prompt.system else ""
-        return ChatFrame((tokenizer.bos_token if adds_bos else "") + system, "")
+        return ChatFrame(bos + (f"{prompt.system}\n\n" if prompt.system else ""), "")
 
     messages = [{"role": "system", "content": prompt.system}] if prompt.system else []
     messages.append({"role": "user", "content": _TURN})
@@ -35,4 +36,4 @@ def chat_frame(tokenizer: PreTrainedTokenizerBase, prompt: PromptSettings) -> Ch
             "set scorer.prompt.system=null or scorer.prompt.chat=false"
         ) from error
     opening, _, closing = str(text).partition(_TURN)
-    return ChatFrame(opening, closing)
+    return ChatFrame(opening if bos in opening else bos + opening, closing)

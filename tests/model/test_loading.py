@@ -9,6 +9,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer, Mistral3Config
 from transformers.modeling_utils import local_torch_dtype
 
 from lightning_rerank import Reranker
@@ -156,3 +157,79 @@ def test_ranking_ignores_the_default_dtype_that_a_loading_thread_sets(base):
     expected = reranker.rank("where is the gold", TEXTS)
     with local_torch_dtype(torch.bfloat16):
         assert reranker.rank("where is the gold", TEXTS) == expected
+
+
+MASKED = {"is_decoder": False, "pad_token_id": 1}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [
+        ("bert", MASKED),
+        ("roberta", MASKED),
+        ("gemma3_text", {"use_bidirectional_attention": True}),
+        ("llama", {"is_causal": False}),
+    ],
+)
+def test_a_model_that_sees_ahead_is_refused_by_every_route(
+    train, command, gold, tmp_path, architecture, changes
+):
+    folder = tiny.save_base(tmp_path / "base", architecture, **changes)
+    output, name = tmp_path / "output", f"model.name={folder}"
+    with pytest.raises(InputError, match="masked LM"):
+        Reranker.from_pretrained(folder, scorer="attention")
+    if architecture == "bert":
+        for scorer in ("first", "attention"):
+            with pytest.raises(SystemExit, match="masked LM"):
+                train(output, name, f"scorer={scorer}")
+        with pytest.raises(SystemExit, match="masked LM"):
+            command("evaluate", name, f"data.test={gold / 'val.jsonl'}", f"output_dir={output}")
+    assert not [path for path in output.rglob("[!.]*") if path.is_file()]
+
+
+def test_a_bert_that_was_trained_as_a_decoder_still_ranks(tmp_path):
+    assert len(scores(tiny.save_base(tmp_path, "bert", is_decoder=True))[0]) == len(TEXTS)
+
+
+def test_mistral_with_a_vision_tower_trains_and_exports(train, tmp_path):
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    config = Mistral3Config(
+        text_config=tiny.model("mistral").config.to_dict(),
+        vision_config=vision | {"num_attention_heads": 2, "head_dim": 8},
+    )
+    for part in (AutoModelForImageTextToText.from_config(config), tiny.tokenizer()):
+        part.save_pretrained(tmp_path / "base")
+    run = train(tmp_path / "run", f"model.name={tmp_path / 'base'}")
+    export.main([str(run / "model"), str(tmp_path / "export")])
+    adapted, merged = (
+        [hit.score for hit in Reranker.from_pretrained(each, precision="32-true").rank("q", TEXTS)]
+        for each in (run / "model", tmp_path / "export")
+    )
+    assert merged == pytest.approx(adapted, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "asked", "chosen"),
+    [
+        ("gemma2", "auto", "32-true"),
+        ("gemma3", "auto", "32-true"),
+        ("gemma3", "16-mixed", "16-mixed"),
+        ("llama", "auto", "16-mixed"),
+    ],
+)
+def test_gemma_avoids_fp16_on_a_gpu_without_bf16(monkeypatch, architecture, asked, chosen):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    model = BaseModel("model", None, AutoConfig.for_model(architecture))
+    assert model.choose_hardware("auto", asked).precision == chosen
+
+
+@pytest.mark.parametrize("in_template", ["", "{{ bos_token }}"])
+def test_a_prompt_opens_with_one_bos_if_the_tokenizer_adds_it(folder, in_template):
+    tokenizer = AutoTokenizer.from_pretrained(folder, add_bos_token=True)
+    tokenizer.chat_template = in_template + "{% for m in messages %}{{ m.content }}\n{% endfor %}"
+    tokenizer.save_pretrained(folder)
+    layout = Blueprint.from_settings(tiny.settings(f"model.name={folder}")).layout
+    tokens = layout.encode(tiny.ranking(TEXTS)).tokens
+    assert tokens[0] == tokenizer.bos_token_id
+    assert tokens.count(tokenizer.bos_token_id) == 1
