@@ -22,7 +22,7 @@ def on_every_rank(work: Callable[["World"], None], settings: TrainerSettings) ->
 
     _quieten_lightning()
     job = OmegaConf.select(HydraConfig.get(), "job.num")  # type: ignore[arg-type]
-    launch(partial(_as_rank, work, job), settings)
+    launch(partial(_as_rank, work, job), settings, job)
 
 
 def _as_rank(work: Callable[["World"], None], job: int | None, world: "World") -> None:

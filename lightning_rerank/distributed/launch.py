@@ -11,7 +11,9 @@ from functools import partial
 from multiprocessing.queues import SimpleQueue
 from typing import Any, NoReturn
 
+import psutil
 import torch
+import torch.distributed as dist
 from lightning.fabric import Fabric
 from lightning.fabric.plugins.environments import (
     ClusterEnvironment,
@@ -32,10 +34,13 @@ Work = Callable[[World], None]
 
 # A rank may wait long for another's queries. One that dies is noticed by whoever started it.
 _TIMEOUT = timedelta(hours=3)
+# Ranks that share an error end together, but for the first one's closing of its W&B run.
+_FAILING_TOGETHER = timedelta(minutes=3)
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # SLURM's ids for a batch script's step, and for salloc's shell.
 
 
-def launch(work: Work, settings: TrainerSettings) -> None:
-    """Calls `work`, which must pickle, on each rank.
+def launch(work: Work, settings: TrainerSettings, job: int | None = None) -> None:
+    """Calls `work`, which must pickle, on each rank. `job` is its number in a sweep.
 
     Our own ranks are new processes for each job, so one that fails cannot harm a sweep's next.
     """
@@ -51,7 +56,10 @@ def launch(work: Work, settings: TrainerSettings) -> None:
 
     is_ours = isinstance(cluster, LightningEnvironment)
     strategy = DDPStrategy(
-        cluster_environment=cluster, start_method="spawn" if is_ours else "popen", timeout=_TIMEOUT
+        cluster_environment=cluster,
+        process_group_backend=_choose_backend(device, settings),
+        start_method="spawn" if is_ours else "popen",
+        timeout=_TIMEOUT,
     )
     fabric = Fabric(accelerator=device.type, strategy=strategy, devices=devices, num_nodes=nodes)
     if is_ours:
@@ -59,11 +67,33 @@ def launch(work: Work, settings: TrainerSettings) -> None:
         return
     try:
         fabric.launch(partial(_join, work, settings))
-    except RerankError:
-        raise
     except Exception as error:
+        if isinstance(error, RerankError) and job is not None and _all_failed(job):
+            raise  # The sweep can go on to its next job.
         print(f"Error: {_as_message(error)}", file=sys.stderr)
         _leave()
+
+
+def _choose_backend(device: torch.device, settings: TrainerSettings) -> str:
+    if device.type != "cuda":
+        return "gloo"
+    if dist.is_nccl_available():
+        return "nccl"
+    if settings.strategy == "fsdp":
+        raise InputError("trainer=fsdp needs NCCL, which torch lacks on Windows: use trainer=ddp")
+    return "gloo"
+
+
+def _all_failed(job: int) -> bool:
+    """Asks the group's store, as the other ranks may be in the middle of a collective."""
+    group: Any = dist.group.WORLD
+    keys = [f"failed/{job}/{rank}" for rank in range(group.size())]
+    try:
+        group.get_group_store().set(keys[group.rank()], "")
+        group.get_group_store().wait(keys, _FAILING_TOGETHER)
+    except dist.DistError:
+        return False
+    return True
 
 
 def _find_ranks(
@@ -73,7 +103,7 @@ def _find_ranks(
     cluster: ClusterEnvironment
     if TorchElasticEnvironment.detect():
         cluster, devices = TorchElasticEnvironment(), int(os.environ["LOCAL_WORLD_SIZE"])
-    elif "SLURM_STEP_ID" in os.environ and SLURMEnvironment.detect() and _slurm("NTASKS") > 1:
+    elif _is_one_of_sruns_tasks():
         if "SLURM_NTASKS_PER_NODE" not in os.environ:
             raise InputError("Ask SLURM for --ntasks-per-node=GPUS, and not for --ntasks")
         # Lightning's requeueing would keep checkpoints of its own.
@@ -95,6 +125,15 @@ def _find_ranks(
         if getattr(settings, key) not in ("auto", started):
             raise InputError(f"trainer.{key} must be auto or {started}, as the launcher has it")
     return cluster, devices, nodes
+
+
+def _is_one_of_sruns_tasks() -> bool:
+    """Lightning goes by the job's name, and so takes all that runs under salloc for a shell."""
+    if not {"SLURM_STEP_ID", "SLURM_NTASKS"} <= os.environ.keys():
+        return False
+    # A task that is started from `srun --pty bash` inherits the variable, but has no terminal.
+    in_a_shell = "SLURM_PTY_PORT" in os.environ and psutil.Process().terminal()
+    return _slurm("STEP_ID") < _FIRST_SPECIAL_STEP and _slurm("NTASKS") > 1 and not in_a_shell
 
 
 def _slurm(name: str) -> int:
@@ -159,7 +198,7 @@ def _as_message(error: Exception) -> Exception:
 
 
 def _leave() -> NoReturn:
-    """The other ranks may be waiting for this one, and an orderly exit would wait for them."""
+    """An orderly exit destroys the NCCL group, which hangs while others are in a collective."""
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(1)

@@ -37,9 +37,10 @@ def assert_same_run(folder, reference):
     assert len(Reranker.from_pretrained(folder / "model").rank("q", ["a", "b"])) == 2
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
-def test_two_ranks_train_as_one(train, uneven, alone, tmp_path, strategy):
-    assert_same_run(train(tmp_path, *uneven, f"trainer={strategy}", TWO), alone)
+@pytest.mark.parametrize(("strategy", "cold"), [("ddp", True), ("fsdp", False)])
+def test_two_ranks_train_as_one(arguments, uneven, alone, tmp_path, strategy, cold):
+    finish(start(*arguments(tmp_path, *uneven, f"trainer={strategy}", TWO), cold=cold))
+    assert_same_run(tmp_path, alone)
 
 
 @pytest.mark.parametrize(
@@ -78,22 +79,8 @@ def test_two_torchrun_nodes_train_as_one(arguments, uneven, alone, tmp_path):
     assert_same_run(tmp_path, alone)
 
 
-def test_two_tasks_with_slurms_variables_train_as_one(arguments, uneven, alone, tmp_path):
-    job = {
-        "NTASKS": 2,
-        "NTASKS_PER_NODE": 2,
-        "NODEID": 0,
-        "STEP_ID": 0,
-        "JOB_ID": 1,
-        "JOB_NAME": "rerank",
-    }
-    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    tasks = []
-    for rank in range(2):
-        task = job | {"PROCID": rank, "LOCALID": rank}
-        environment = meeting | {f"SLURM_{name}": value for name, value in task.items()}
-        tasks.append(start(*arguments(tmp_path, *uneven, "trainer=fsdp"), environment=environment))
-    first, _ = map(finish, tasks)
+def test_two_tasks_of_srun_under_salloc_train_as_one(arguments, uneven, alone, tmp_path, srun):
+    first, _ = map(finish, srun(*arguments(tmp_path, *uneven, "trainer=fsdp")))
     assert "fsdp on 2 × cpu" in first
     assert_same_run(tmp_path, alone)
 
