@@ -22,6 +22,8 @@ _SETTINGS = {
     "console": "off",  # Messages may quote the data.
     "save_code": False,
 }
+_SLOWEST_UPLOAD = 10**6  # Bytes a second.
+_LEAST_UPLOAD, _LONGEST_UPLOAD = 60, 7200  # Seconds. The other ranks wait for three hours.
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,20 @@ def wandb_run(
             yield run
     finally:
         wandb.teardown()  # It would hand this job's mode and folder on to a sweep's next.
+
+
+@contextmanager
+def uploading_model(run: wandb.Run, folder: Path) -> Iterator[None]:
+    """Waits at the end for as long as its size needs, where `finish_timeout` would cut it off."""
+    artifact = run.log_artifact(str(folder), f"model-{run.id}", "model")
+    yield
+    if run.offline or run.disabled:
+        return
+    seconds = _LEAST_UPLOAD + artifact.size // _SLOWEST_UPLOAD
+    try:
+        artifact.wait(min(seconds, _LONGEST_UPLOAD))
+    except (wandb.Error, ValueError) as error:
+        log.warning(f"W&B has not confirmed the upload of {folder}: {first_line(error)}")
 
 
 def _start(options: dict[str, Any]) -> wandb.Run:

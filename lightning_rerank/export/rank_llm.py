@@ -9,6 +9,7 @@ from lightning_rerank.prompt.first import FirstLayout
 from lightning_rerank.prompt.listing import Listing
 from lightning_rerank.scorers.blueprint import Blueprint
 
+RELEASE = "0.25.7"  # It reads `use_logits`, which FIRST needs and rank_llm's main branch ignores.
 TEMPLATE_FILE = "rank_llm_template.yaml"
 BRACKET_WARNING = (
     'In a trial this model did not open its answer with "[", so rank_llm would read its scores at '
