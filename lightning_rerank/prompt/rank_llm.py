@@ -1,6 +1,8 @@
 """rank_llm's prompt template files, in both directions."""
 
+import re
 from pathlib import Path
+from string import Formatter
 from typing import Literal
 
 import msgspec
@@ -71,4 +73,12 @@ def _escape(text: str, instruction: str) -> str:
 
 
 def _unescape(text: str) -> str:
-    return text.replace("{{", "{").replace("}}", "}")
+    """To rank_llm, `{{query}}` prints those very letters. Our prompts have no way to."""
+    pieces = list(Formatter().parse(text))
+    literal = "".join(before + "\n" * (field is not None) for before, field, *_ in pieces)
+    if escaped := re.search(r"\{(query|instruction|num)\}", literal):
+        raise ValueError(f"{{{escaped[0]}}} is plain text to rank_llm: write {escaped[0]}")
+    for _, field, form, conversion in pieces:
+        if form or conversion or (field is not None and not field.isidentifier()):
+            raise ValueError("a field must be plain {query}, {instruction} or {num}")
+    return "".join(before + (f"{{{field}}}" if field else "") for before, field, *_ in pieces)

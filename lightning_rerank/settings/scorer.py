@@ -31,7 +31,7 @@ class PromptSettings(Settings):
     footer: str
 
     def __post_init__(self) -> None:
-        fields = set(re.findall(r"\{(\w+)\}", self.header + self.footer))
+        fields = set(re.findall(r"\{(\w+)\}", f"{self.header} {self.footer}"))
         if unknown := fields - {"query", "instruction", "num"}:
             raise ValueError(f"{{{min(unknown)}}} is not {{query}}, {{instruction}} or {{num}}")
         if "query" not in fields:
