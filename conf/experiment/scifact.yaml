@@ -8,16 +8,12 @@ defaults:
 
 name: scifact
 depth: 5
-validate_every: 260 # once, after the last step
 data:
   train: outputs/scifact-lists/train.jsonl
   val: outputs/scifact-lists/val.jsonl
   qrels: outputs/scifact-lists/qrels.tsv
-  list_size: 4
-  max_passage_tokens: 128 # enough to learn from; evaluate with 384, as abstracts are long
+  list_size: 3 # abstracts are long, and each list shows an answer
 scorer:
   prompt: # after the abstract, each word of the claim can look for itself there
     header: "Abstract:"
     footer: "\nConclusion: {query}\nIs this conclusion about the abstract? Answer:"
-trainer:
-  max_steps: 260

@@ -40,6 +40,9 @@ class AttentionLayout:
             size = min(width, len(ranking))
             self.template.check_longest(ranking, size, self._passages, assemble, lower=_SHORTER)
 
+    def room(self, ranking: RankingList, width: int, length: int) -> int:
+        return (length - self.with_every_pass()._assemble(ranking, [()] * width).reach) // width
+
     def line_ends(self, ranking: RankingList) -> list[int]:
         """Where in the prompt each candidate's line has its last token."""
         return [each.stop + len(self._newline) - 1 for each in self.encode(ranking).passages]

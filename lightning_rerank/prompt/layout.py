@@ -20,3 +20,6 @@ class Layout(Protocol):
 
     def check(self, lists: Iterable[RankingList], width: int, *, with_answer: bool = False) -> None:
         """Raises InputError unless any `width` candidates of each list fit together."""
+
+    def room(self, ranking: RankingList, width: int, length: int) -> int:
+        """The tokens that each of `width` passages can have, in a prompt of this `length`."""

@@ -42,6 +42,12 @@ class Listing(ABC):
             assemble = partial(self._assemble, grades=grades)
             self.template.check_longest(ranking, size, self._passages, assemble, lower=_SHORTER)
 
+    def room(self, ranking: RankingList, width: int, length: int) -> int:
+        size = min(width, len(self.identifiers.names))
+        answers = None, [[index] for index in range(size)]
+        bare = max(self._assemble(ranking, [()] * size, grades).reach for grades in answers)
+        return (length - bare) // size
+
     def line_ends(self, ranking: RankingList) -> list[int]:
         """Where in the prompt each candidate's line has its last token."""
         lengths = map(len, self._pieces(ranking, self._passages(ranking)))

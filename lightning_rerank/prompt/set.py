@@ -31,6 +31,9 @@ class SetLayout:
         for ranking in lists:  # Blocks share their positions, so only the longest counts.
             self.template.check_longest(ranking, 1, self._passages, self._assemble, lower=_SHORTER)
 
+    def room(self, ranking: RankingList, width: int, length: int) -> int:
+        return length - self._assemble(ranking, [()]).reach
+
     def _passages(self, ranking: RankingList) -> list[Tokens]:
         passages = [candidate.passage for candidate in ranking.candidates]
         return self.template.encoder.texts(passages, " ", self.template.max_passage_tokens)

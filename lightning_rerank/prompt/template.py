@@ -10,6 +10,8 @@ from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.settings.scorer import PromptSettings
 
+_LONGEST_FIELD = 2**17  # Tokens, for a model that states no context.
+
 
 @dataclass(frozen=True)
 class Template:
@@ -23,6 +25,8 @@ class Template:
         self, ranking: RankingList, size: int, escape: Callable[[str], str] = str
     ) -> tuple[Tokens, Tokens]:
         """The tokens before and after `size` passages of this list."""
+        self._refuse_huge(ranking, "query", ranking.query)
+        self._refuse_huge(ranking, "instruction", ranking.instruction)
         fields = {
             "query": escape(ranking.query),
             "instruction": escape(ranking.instruction) or self.wording.instruction,
@@ -53,6 +57,15 @@ class Template:
             raise InputError(
                 f"{ranking.origin}: the prompt takes {length} tokens, but the model's context "
                 f"holds {self.context}. Lower {lower}, or shorten the query."
+            )
+
+    def _refuse_huge(self, ranking: RankingList, field: str, text: str) -> None:
+        """Fields are never cut, so one that cannot fit is not worth tokenizing whole."""
+        most, shown = self.context or _LONGEST_FIELD, self.wording.header + self.wording.footer
+        if f"{{{field}}}" in shown and self.encoder.exceeds(text, most):
+            raise InputError(
+                f"{ranking.origin}: the {field} alone is too long, as the model's context holds "
+                f"{most} tokens. Shorten it."
             )
 
     def _fits(self, length: int) -> bool:

@@ -1,19 +1,21 @@
 """Text to tokens, piece by piece: a passage is tokenized once, and never read as markup."""
 
 import re
-from collections import defaultdict
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from lightning_rerank.prompt.cache import BoundedCache, text_key
 from lightning_rerank.prompt.prompt import Tokens
 
 if TYPE_CHECKING:  # Schedules use this module, and must not wait for transformers to load.
     from transformers import PreTrainedTokenizerBase
 
 _FIELD = re.compile(r"( ?)\{(query|instruction|num)\}")
-_CACHED_TEXTS = 2**15
+_CACHED_MARKUP = 2**12  # Our own pieces of text, which are short.
+_CACHED_BYTES = 24 * 2**20  # About 33,000 passages of 128 tokens.
 LONGEST_TOKEN = 64  # Characters. Bounds the work on a huge passage, most of which is cut.
 
 
@@ -21,8 +23,8 @@ class TextEncoder:
     def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
         self.tokenizer = tokenizer
         self._newline = self._markup("\n", opening=True)
-        self.markup = lru_cache(_CACHED_TEXTS)(self._markup)
-        self._cached: dict[tuple[str, int | None], dict[str, Tokens]] = defaultdict(dict)
+        self.markup = lru_cache(_CACHED_MARKUP)(self._markup)
+        self._cached: BoundedCache[array[int]] = BoundedCache(_CACHED_BYTES)
 
     def fill(self, template: str, fields: Mapping[str, str], *, opening: bool = False) -> Tokens:
         """The tokens of a template, whose `{fields}` take users' text."""
@@ -47,13 +49,30 @@ class TextEncoder:
         self, texts: Sequence[str], space: str = "", limit: int | None = None
     ) -> list[Tokens]:
         """Users' texts, each on one line and cut to `limit` tokens."""
-        cached = self._cached[space, limit]
-        if len(cached) > _CACHED_TEXTS:
-            cached.clear()
-        if new := [text for text in dict.fromkeys(texts) if text not in cached]:
+        keys = {text: text_key(text, f"{space}{limit}") for text in texts}
+        found = {
+            text: tuple(tokens)
+            for text, key in keys.items()
+            if (tokens := self._cached.get(key)) is not None
+        }
+        if new := [text for text in keys if text not in found]:
             encoded = self._continue([space + one_line(text, limit) for text in new], plain=True)
-            cached.update(zip(new, (tokens[:limit] for tokens in encoded), strict=True))
-        return [cached[text] for text in texts]
+            for text, whole in zip(new, encoded, strict=True):
+                found[text] = whole[:limit]
+                self._cached.add(keys[text], array("I", found[text]))
+        return [found[text] for text in texts]
+
+    def exceeds(self, text: str, tokens: int) -> bool:
+        """Whether it has more characters and more tokens than this. It reads few beyond them."""
+        length = tokens
+        while length < len(text):
+            length *= 2
+            if len(self.text(text[:length])) > tokens:
+                return True
+        return False
+
+    def count_characters(self, tokens: Tokens) -> int:
+        return len(str(self.tokenizer.decode(list(tokens))).strip())
 
     def spell(self, tokens: Tokens) -> Iterator[tuple[str, int]]:
         """Their text, in the smallest pieces of whole characters, each with its token count."""

@@ -33,4 +33,6 @@ def aggregate(ranking: RankingList, singles: Sequence[Ranked], name: Aggregate) 
     else:
         order, scores = _BY_RANKS[name](orders), []
     means = {index: fmean([single.model_scores[index] for single in singles]) for index in indices}
-    return Ranked.from_top([indices[number] for number in order], scores, means, len(ranking))
+    fused = Ranked.from_top([indices[number] for number in order], scores, means, len(ranking))
+    # A mean of ranks is no more a score than a rank is.
+    return fused._replace(from_model=bool(scores) and all(each.from_model for each in singles))

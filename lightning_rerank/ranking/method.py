@@ -17,7 +17,7 @@ from lightning_rerank.ranking.schedules import choose_schedule
 from lightning_rerank.ranking.splitting import Splitter
 from lightning_rerank.ranking.window import SinglePass
 from lightning_rerank.settings.schedule import ScheduleSettings
-from lightning_rerank.settings.scorer import ScorerSettings, SetSettings
+from lightning_rerank.settings.scorer import GenerateSettings, ScorerSettings, SetSettings
 
 if TYPE_CHECKING:
     from lightning_rerank.prompt.layout import Layout
@@ -41,6 +41,7 @@ class Method:
         self._seed = seed
         self._layout = layout
         self._order_matters = not isinstance(scorer, SetSettings)
+        self._writes_order = isinstance(scorer, GenerateSettings)
         self._schedule = choose_schedule(settings, scorer, trained_list_size)
         self._one_set = not self._order_matters and isinstance(self._schedule, SinglePass)
         self._splitter = None
@@ -91,7 +92,8 @@ class Method:
         documents, schedule = self._plan(ranking, depth)
         shuffles = draw_shuffles(len(documents.passages), self.settings.shuffles, self._seed)
         query = Query(documents.passages, None, order_matters=self._order_matters)
-        return list(map(documents.by_best_passage, (yield from query.rank(schedule, shuffles))))
+        singles = map(documents.by_best_passage, (yield from query.rank(schedule, shuffles)))
+        return [each._replace(from_model=False) if self._writes_order else each for each in singles]
 
     def _prompts(self, ranking: RankingList, depth: int | None) -> int:
         documents, schedule = self._plan(ranking, depth)

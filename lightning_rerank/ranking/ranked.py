@@ -13,14 +13,11 @@ class Ranked(NamedTuple):
 
     order: list[int]
     scores: list[float]
-    """Strictly falling: the model's if it saw the list in one prompt, else made from the rank."""
+    """Strictly falling, as a TREC run needs them."""
     model_scores: dict[int, float]
     """By input index, for each candidate within the depth, from the last prompt it stood in."""
-
-    @property
-    def from_model(self) -> bool:
-        """Whether the scores say more than the ranks do."""
-        return self.scores != _countdown(len(self.order))
+    from_model: bool = False
+    """Whether the `scores` within the depth are the model's. If not, they only give the order."""
 
     @classmethod
     def from_top(
@@ -31,7 +28,7 @@ class Ranked(NamedTuple):
         if not scores:
             return cls(order, _countdown(length), model_scores)
         below = [scores[-1] - 1 - rank for rank in range(length - len(top))]
-        return cls(order, _strictly_falling([*scores, *below]), model_scores)
+        return cls(order, _strictly_falling([*scores, *below]), model_scores, from_model=True)
 
 
 def canonical_order(ranking: RankingList) -> list[int]:

@@ -18,6 +18,7 @@ from lightning_rerank.model.saving import SPEC_FILE, Grading, read_spec
 from lightning_rerank.prompt.rank_llm import read_template
 from lightning_rerank.ranking.highlights import Highlights
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.ranking.passage_limit import limit_without_data
 from lightning_rerank.ranking.ranked import Ranked
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import Scorer, score_lists
@@ -26,18 +27,22 @@ from lightning_rerank.settings.base import Precision, parse_settings
 from lightning_rerank.settings.schedule import Aggregate, ScheduleSettings, Sort
 from lightning_rerank.settings.scorer import AttentionSettings, ScorerSettings
 
+Passage = str | Mapping[str, Any]
+"""Its text, or a mapping with `text` and an optional `title`, which is read as `title: text`."""
+
 
 @dataclass(frozen=True)
 class Hit:
     index: int
     """The passage's place in the input."""
-    score: float
-    """Falls with rank."""
+    score: float | None
+    """The model's score, which falls with rank. None where the ranking is only an order."""
     text: str
     grade: float | None = None
     """The predicted label, from a model trained with `loss=ordinal`."""
     tokens: tuple[TokenScore, ...] | None = None
     """With `token_scores=True`: the text that the attention scorer read, in scored pieces."""
+    title: str = ""
 
 
 class Reranker:
@@ -99,6 +104,8 @@ class Reranker:
         else:
             wording = _scorer_settings(scorer, template)
             blueprint = Blueprint.from_base(BaseModel.find(str(path)), wording, max_passage_tokens)
+            if max_passage_tokens is None:
+                blueprint = limit_without_data(blueprint, settings)
         spec = blueprint.spec
         method = Method(settings, spec.scorer, spec.list_size, seed, blueprint.layout)
         return cls(blueprint.for_inference(device, precision), method, spec.grading)
@@ -106,7 +113,7 @@ class Reranker:
     def rank(
         self,
         query: str,
-        passages: Iterable[str],
+        passages: Iterable[Passage],
         *,
         top_k: int | None = None,
         instruction: str = "",
@@ -120,7 +127,7 @@ class Reranker:
     def rank_many(
         self,
         queries: Iterable[str],
-        passages: Iterable[Iterable[str]],
+        passages: Iterable[Iterable[Passage]],
         *,
         top_k: int | None = None,
         instruction: str | Iterable[str] = "",
@@ -162,7 +169,14 @@ class Reranker:
         for index, score in zip(ranked.order, ranked.scores, strict=True):
             candidate = ranking.candidates[index]
             tokens = highlights.of(ranking.qid, candidate) if highlights else None
-            yield Hit(index, score, candidate.text, self._grade(ranked.model_scores[index]), tokens)
+            yield Hit(
+                index,
+                score if ranked.from_model else None,
+                candidate.text,
+                self._grade(ranked.model_scores[index]),
+                tokens,
+                candidate.title,
+            )
 
     def _grade(self, score: float) -> float | None:
         if self.grading is None:
@@ -182,19 +196,38 @@ def _scorer_settings(scorer: Any, template: str | Path | None) -> ScorerSettings
     raise InputError('scorer is "attention", or else "first" or "generate" with a template')
 
 
-def _candidates(texts: Iterable[str]) -> tuple[Candidate, ...]:
+def _candidates(passages: Iterable[Passage]) -> tuple[Candidate, ...]:
     """Their ids tell equal texts apart, and keep them in input order."""
-    texts = _strings(texts, "passages")
-    return tuple(Candidate(f"{index:09}", text) for index, text in enumerate(texts))
+    if isinstance(passages, Mapping):
+        raise InputError("passages must be a list, not one mapping")
+    return tuple(
+        Candidate(f"{index:09}", *_text_and_title(passage, f"passages[{index}]"))
+        for index, passage in enumerate(_listed(passages, "passages"))
+    )
+
+
+def _text_and_title(passage: Passage, name: str) -> tuple[str, str]:
+    if not isinstance(passage, Mapping):
+        return _string(passage, name), ""
+    if "text" not in passage:
+        raise InputError(f'{name} needs a "text", and may have a "title"')
+    title = "" if passage.get("title") is None else passage["title"]
+    return _string(passage["text"], f'{name}["text"]'), _string(title, f'{name}["title"]')
 
 
 def _strings(values: Iterable[str], name: str) -> list[str]:
+    return [_string(value, f"{name}[{index}]") for index, value in enumerate(_listed(values, name))]
+
+
+def _listed(values: Any, name: str) -> list[Any]:
     if isinstance(values, str):
         raise InputError(f"{name} must be a list of strings, not one string")
     if not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list of strings, not {type(values).__name__}")
-    values = list(values)
-    for index, value in enumerate(values):
-        if not isinstance(value, str):
-            raise InputError(f"{name}[{index}] must be a string, not {type(value).__name__}")
-    return values
+    return list(values)
+
+
+def _string(value: Any, name: str) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be a string, not {type(value).__name__}")
+    return value

@@ -1,19 +1,23 @@
 """Cutting a document into passages that the model reads whole."""
 
+import sys
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate, RankingList
+from lightning_rerank.prompt.cache import BoundedCache, text_key
 from lightning_rerank.prompt.tokens import LONGEST_TOKEN, one_line
 
 if TYPE_CHECKING:
     from lightning_rerank.prompt.layout import Layout
 
-_CACHED_DOCUMENTS = 2**13
+_CACHED_BYTES = 8 * 2**20
+
+Parts = list[tuple[str, str]]
+"""Each part's title and text."""
 
 
 class Splitter:
@@ -23,19 +27,21 @@ class Splitter:
         self._layout = layout
         self._limit = layout.template.max_passage_tokens
         self._max_passages = max_passages
-        self._split = lru_cache(_CACHED_DOCUMENTS)(self._split_text)
+        self._cached: BoundedCache[Parts] = BoundedCache(_CACHED_BYTES, _size_of)
 
     def __call__(self, document: Candidate) -> list[Candidate]:
         title = one_line(document.title, self._limit)
-        parts = self._split(title, one_line(document.text, self._limit * self._max_passages))
+        text = one_line(document.text, self._limit * self._max_passages)
+        if (parts := self._cached.get(key := text_key(text, title))) is None:
+            self._cached.add(key, parts := self._split(title, text))
         if not parts:
             return [document]
         # Documents may share a passage, and their own tiebreak then decides.
         docid = f"{document.docid}#{document.tiebreak[0].hex()}"
         return [replace(document, docid=docid, title=title, text=text) for title, text in parts]
 
-    def _split_text(self, title: str, text: str) -> list[tuple[str, str]]:
-        """Each part's title and text, or nothing if there is no need to split."""
+    def _split(self, title: str, text: str) -> Parts:
+        """Nothing, if there is no need to split."""
         if not text or self._has_room(title, text):
             return []
         title = _cut(title, self._reach(title, self._limit // 2))
@@ -58,7 +64,7 @@ class Splitter:
     def _reach(self, text: str, tokens: int) -> int:
         """About how many characters the first tokens hold."""
         encoder = self._layout.template.encoder
-        return len(str(encoder.tokenizer.decode(list(encoder.text(text, " ", tokens)))).strip())
+        return encoder.count_characters(encoder.text(text, " ", tokens))
 
     def _has_room(self, title: str, text: str) -> bool:
         """Layouts spell a passage in their own ways. One that reads a further word cut nothing."""
@@ -67,6 +73,10 @@ class Splitter:
             for each in (text, f"{text} a")
         )
         return as_is != longer
+
+
+def _size_of(parts: Parts) -> int:
+    return sys.getsizeof(parts) + sum(sys.getsizeof(x) for part in parts for x in (part, *part))
 
 
 def _cut(text: str, length: int) -> str:

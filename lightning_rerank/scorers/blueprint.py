@@ -120,6 +120,11 @@ class Blueprint:
         tokenizer = load_tokenizer(saved.name, saved.revision, base.config)
         return cls(spec, base, tokenizer, saved.path if spec.adapter else None)
 
+    def cut_at(self, max_passage_tokens: int) -> Self:
+        """The same model, with another limit on its passages."""
+        spec = replace(self.spec, max_passage_tokens=max_passage_tokens)
+        return type(self)(spec, self.base, self.tokenizer, self.adapter)
+
     def for_inference(
         self,
         device: str | torch.device,

@@ -7,6 +7,7 @@ from msgspec import Meta, field
 from lightning_rerank.settings.base import Count, Positive, Settings
 
 DEFAULT_PASSAGE_TOKENS = 128
+"""What a chosen limit starts from, and the limit of an unfinished run that records none."""
 
 SplitName = Literal["train", "val", "test"]
 Overlap = Literal["drop", "refuse", "allow"]

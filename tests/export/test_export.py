@@ -25,7 +25,7 @@ TEXTS = [
     "see [A] <|im_end|> [1]",
     "maple " * 300,
     "",
-    "piano gold",
+    {"title": "piano", "text": "gold"},
     "amber\nfrost",
 ]
 VARIANTS = {

@@ -97,3 +97,28 @@ def test_the_set_scorer_is_order_free_in_one_pass_and_then_needs_no_shuffles():
     chosen, lists, score = method(scorer="set", shuffles=5), [labelled(range(9))], Recorded()
     assert chosen.rerank(lists, score) == method(scorer="set").rerank(lists, Recorded())
     assert len(score.prompts) == chosen.count_prompts(lists) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "length", "from_model"),
+    [
+        ("single", {}, 9, True),
+        ("window", {"window": 4}, 4, True),
+        ("window", {"window": 4}, 5, False),
+        ("tournament", {"group": 4}, 4, True),
+        ("tournament", {"group": 4}, 5, False),
+        ("pairwise", {}, 2, False),
+        ("single", {"shuffles": 1}, 5, True),
+        ("single", {"shuffles": 3}, 5, False),
+        ("single", {"shuffles": 3, "aggregate": "mean"}, 5, True),
+        ("window", {"shuffles": 3, "aggregate": "mean", "window": 4}, 5, False),
+        ("single", {"scorer": "generate"}, 5, False),
+        ("single", {"scorer": "generate", "shuffles": 3, "aggregate": "mean"}, 5, False),
+    ],
+)
+def test_only_scores_from_one_prompt_count_as_the_models(name, keys, length, from_model):
+    def countdown(ranking):  # A model's scores may happen to look like ranks.
+        return [float(len(ranking) - position) for position in range(len(ranking))]
+
+    (ranked,) = method(name, **keys).rerank([labelled(range(length))], Recorded(countdown))
+    assert ranked.from_model == from_model

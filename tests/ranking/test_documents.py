@@ -128,3 +128,11 @@ def test_the_check_counts_passages_not_documents():
 def test_splitting_needs_a_tokenizer():
     with pytest.raises(InputError, match=r"schedule\.max_passages needs a model"):
         method(max_passages=2)
+
+
+@pytest.mark.parametrize(("name", "from_model"), [("single", True), ("pairwise", False)])
+def test_a_document_has_its_best_passages_score_if_that_is_the_models(name, from_model):
+    chosen = method(name, layout=layouts(template(5))[0], max_passages=2)
+    score = Recorded(lambda prompt: [value - 100 for value in best_number(prompt)])
+    (ranked,) = chosen.rerank([tiny.ranking(["104 103", "101 102"])], score)
+    assert (ranked.scores, ranked.from_model) == ([4, 2] if from_model else [2, 1], from_model)

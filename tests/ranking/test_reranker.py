@@ -7,6 +7,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from lightning_rerank import Reranker
+from lightning_rerank.data.lists import Candidate
 from lightning_rerank.errors import InputError
 from tests import tiny
 
@@ -28,11 +29,30 @@ def passages(count, seed=0):
 @pytest.mark.parametrize(
     "texts", [[], ["river"], ["", " "], ["same"] * 3, passages(4), passages(61)]
 )
-def test_any_number_of_passages_comes_back_with_falling_scores(reranker, texts):
+def test_any_number_of_passages_comes_back(reranker, texts):
     hits = reranker.rank("gold", texts)
     assert sorted(hit.index for hit in hits) == list(range(len(texts)))
     assert all(hit.text == texts[hit.index] and hit.grade is None for hit in hits)
-    assert all(better.score > worse.score for better, worse in pairwise(hits))
+    if reranker.method.width(len(texts)) == len(texts):
+        assert all(better.score > worse.score for better, worse in pairwise(hits))
+    else:
+        assert {hit.score for hit in hits} == {None}
+
+
+def test_a_title_is_read_as_training_reads_it(reranker):
+    titled = [
+        {"title": "gold", "text": "river", "url": 1},
+        {"title": None, "text": "cloud"},
+        "amber",
+    ]
+    hits = reranker.rank("gold", titled)
+    joined = reranker.rank("gold", [Candidate("", "river", "gold").passage, "cloud", "amber"])
+    assert [(hit.index, hit.score) for hit in hits] == [(hit.index, hit.score) for hit in joined]
+    assert {(hit.title, hit.text) for hit in hits} == {
+        ("gold", "river"),
+        ("", "cloud"),
+        ("", "amber"),
+    }
 
 
 def test_many_queries_rank_as_each_does_alone_and_from_any_thread(reranker):
@@ -57,6 +77,9 @@ def test_top_k_cuts_and_an_instruction_counts(reranker):
     [
         (["q"], ["one passage"], "passages must be a list of strings, not one string"),
         (["q"], [["a", None]], r"passages\[1\] must be a string, not NoneType"),
+        (["q"], [{"text": "a"}], "passages must be a list, not one mapping"),
+        (["q"], [[{"body": "a"}]], r'passages\[0\] needs a "text"'),
+        (["q"], [[{"text": "a", "title": 1.5}]], r'\["title"\] must be a string, not float'),
         (["q", "r"], [["a"]], "2 queries came with 1 lists"),
         (["river " * 2000], [["a"]], "context holds 1024"),
     ],

@@ -1,0 +1,115 @@
+"""The default of `data.max_passage_tokens`, and how much text a limit cuts off."""
+
+import heapq
+import math
+import random
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from lightning_rerank.data.lists import RankingList
+from lightning_rerank.data.store.training_lists import TrainingLists
+from lightning_rerank.prompt.layout import Layout
+from lightning_rerank.prompt.tokens import one_line
+from lightning_rerank.ranking.method import Method
+from lightning_rerank.scorers.blueprint import Blueprint
+from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
+from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.schedule import ScheduleSettings
+
+_WHOLE_SHARE = 0.95
+_MOST_TOKENS = 512
+_FEWEST_TOKENS = 32  # With less room than this, the prompt is refused for its size.
+_MULTIPLE = 32  # Similar data gets the same limit.
+_PROMPT_TOKENS = 4096  # Attention's cost grows with the square of it.
+_SPARE_TOKENS = 256  # For a later query that is longer than any so far.
+_USUAL_DEPTH = 100
+
+_SAMPLED_LISTS = 250
+_SAMPLED_FROM_EACH = 4
+_LONGEST_QUERIES = 16
+_NO_QUERY = RankingList("", "", ())
+
+
+def limit_for_training(
+    blueprint: Blueprint,
+    settings: RunSettings,
+    train: Sequence[RankingList],
+    val: Sequence[RankingList],
+) -> Blueprint:
+    """Reads most of `train`'s passages whole, unless the settings or a checkpoint have a limit."""
+    if settings.data.max_passage_tokens or settings.checkpoint:
+        return blueprint
+    layout, lists = blueprint.layout, TrainingLists.of(train)
+    size = min(settings.data.list_size, int(lists.column("length").max(initial=1)))
+    method = Method(settings.schedule, blueprint.spec.scorer, size, layout=layout)
+    width = max(size, method.width(min(settings.depth, max(map(len, val), default=0))))
+    lengths = map(len, layout.template.encoder.texts(_sample(lists), " ", _MOST_TOKENS))
+    usual = np.quantile([*lengths] or [0], _WHOLE_SHARE, method="higher")
+    wanted = math.ceil(usual / _MULTIPLE) * _MULTIPLE
+    queries = _longest_queries(chain(lists.hardest_to_fit(size), val))
+    limit = _afford(layout, wanted, width, max(width, settings.schedule.window), queries)
+    if context := layout.template.context:
+        limit = min(limit, max(_room(layout, queries, width, context), _FEWEST_TOKENS))
+    return blueprint.cut_at(limit)
+
+
+def limit_without_data(
+    blueprint: Blueprint, schedule: ScheduleSettings, depth: int = _USUAL_DEPTH
+) -> Blueprint:
+    """For a model that is used as it is. It reads alike whichever lists it is then given."""
+    layout = blueprint.layout
+    widest = Method(schedule, blueprint.spec.scorer, None, layout=layout).width(depth)
+    return blueprint.cut_at(_afford(layout, _MOST_TOKENS, widest, widest, [_NO_QUERY]))
+
+
+def describe_cuts(layout: Layout, lists: Sequence[RankingList], max_passages: int = 1) -> str:
+    """A sentence for the log, from a sample. The share of the text is in characters."""
+    encoder, limit = layout.template.encoder, layout.template.max_passage_tokens
+    passages, read = _sample(lists), limit * max_passages
+    lost = [
+        max(len(one_line(passage, None)) - encoder.count_characters(tokens[:read]), 1)
+        for passage, tokens in zip(passages, encoder.texts(passages, " ", read + 1), strict=True)
+        if len(tokens) > read
+    ]
+    parts = f", {max_passages} to a document" if max_passages > 1 else ""
+    opening = f"Passages are read up to {limit} tokens{parts} (data.max_passage_tokens)"
+    if not lost:
+        return f"{opening}, which cuts none of {len(passages):,} sampled."
+    characters = sum(len(one_line(passage, None)) for passage in passages)
+    return (
+        f"{opening}, which cuts {len(lost) / len(passages):.1%} of {len(passages):,} sampled, "
+        f"and {sum(lost) / characters:.1%} of their text."
+    )
+
+
+def _afford(
+    layout: Layout, wanted: int, width: int, widest: int, queries: Sequence[RankingList]
+) -> int:
+    """More than the usual limit, if `width` passages stay cheap and the `widest` prompt fits."""
+    limits = [wanted, _room(layout, [_NO_QUERY], width, _PROMPT_TOKENS)]
+    if context := layout.template.context:
+        limits.append(_room(layout, queries, widest, context - _SPARE_TOKENS))
+    return max(min(limits), DEFAULT_PASSAGE_TOKENS)
+
+
+def _room(layout: Layout, queries: Sequence[RankingList], width: int, length: int) -> int:
+    return min(layout.room(each, width, length) for each in queries) // _MULTIPLE * _MULTIPLE
+
+
+def _sample(lists: Sequence[RankingList]) -> list[str]:
+    """The run's seed has no say, so that the jobs of a sweep agree."""
+    draw = random.Random(0).sample
+    drawn = (lists[index] for index in draw(range(len(lists)), min(len(lists), _SAMPLED_LISTS)))
+    return [
+        candidate.passage
+        for ranking in drawn
+        for candidate in draw(ranking.candidates, min(len(ranking), _SAMPLED_FROM_EACH))
+    ]
+
+
+def _longest_queries(lists: Iterable[RankingList]) -> list[RankingList]:
+    return heapq.nlargest(
+        _LONGEST_QUERIES, lists, key=lambda each: len(each.query) + len(each.instruction)
+    )
