@@ -36,7 +36,7 @@ data:
   val_limit: null # only the first N validation queries, as each is ranked twice
   list_size: 20 # a longer list gives a fresh sub-list each epoch
   lists_per_step: 4 # over all devices
-  max_passage_tokens: null # null is 128, or what the checkpoint was trained with
+  max_passage_tokens: null # null is the checkpoint's, or chosen from the data and the model's context
   unjudged: zero # zero trains a candidate with no label as grade 0; drop leaves it out
   val_share: 0.1
   columns: # a table's own column names; null finds the usual ones

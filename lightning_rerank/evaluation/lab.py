@@ -27,6 +27,7 @@ from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.ranking.consistency import aggregate
 from lightning_rerank.ranking.driver import ScoreLists, as_run
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.ranking.passage_limit import describe_cuts, limit_without_data
 from lightning_rerank.ranking.ranked import Ranked
 from lightning_rerank.scorers.attention import AttentionScorer
 from lightning_rerank.scorers.blueprint import Blueprint
@@ -42,7 +43,7 @@ class Lab:
     def __init__(self, settings: EvaluationSettings, tests: Mapping[str, TestSet]) -> None:
         self._settings, self._tests = settings, tests
         self._rivals = {RERANKED: Rival(settings.schedule)} | read_rivals(settings)
-        self._blueprints: dict[str | None, Blueprint] = {None: Blueprint.from_settings(settings)}
+        self._blueprints: dict[str | None, Blueprint] = {None: _blueprint(settings)}
         self._methods = {label: self._method(rival) for label, rival in self._rivals.items()}
         self._plans: dict[str, Plan] = {}
         for name, test in tests.items():
@@ -50,6 +51,9 @@ class Lab:
                 check_not_tuned_on(blueprint.spec.tuned_on, name, test.lists, settings.data.overlap)
             for method in self._methods.values():
                 method.check(test.lists, settings.depth)
+            shown = [ranking.top(settings.depth) for ranking in test.lists]
+            layout, parts = self._blueprints[None].layout, settings.schedule.max_passages
+            log.info(f"{name}: {describe_cuts(layout, shown, parts)}")
             if settings.audit:
                 trained_size = self._blueprints[None].spec.list_size
                 plan = plan_audit(test, self._methods[RERANKED], trained_size, settings)
@@ -141,6 +145,13 @@ class Lab:
             keys += ["base_model", "revision", "scorer"]
         described = {key: msgspec.to_builtins(getattr(spec, key)) for key in keys}
         return described | {"precision": worker.scorer.backbone.hardware.precision}
+
+
+def _blueprint(settings: EvaluationSettings) -> Blueprint:
+    blueprint = Blueprint.from_settings(settings)
+    if settings.checkpoint or settings.data.max_passage_tokens:
+        return blueprint
+    return limit_without_data(blueprint, settings.schedule, settings.depth)
 
 
 def _fused_and_singles(

@@ -19,6 +19,7 @@ from lightning_rerank.errors import InputError, NonFiniteError
 from lightning_rerank.losses import Objective
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.ranking.passage_limit import describe_cuts, limit_for_training
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.settings.run import RunSettings
 from lightning_rerank.training.callbacks.best import KeepBest
@@ -69,8 +70,13 @@ class Training:
             raise InputError("trainer=fsdp needs trainer.precision=bf16-mixed or 32-true")
         model = replace(settings.model, revision=self._facts["revision"])
         self.blueprint = Blueprint.from_settings(replace(settings, model=model))
+        if not resume_from:
+            self.blueprint = limit_for_training(self.blueprint, settings, train, val.lists)
+        elif limit := self._facts.get("max_passage_tokens"):  # Older runs had the fixed default.
+            self.blueprint = self.blueprint.cut_at(limit)
         spec, layout, ips = self.blueprint.spec, self.blueprint.layout, settings.loss.ips
         self._facts |= {"precision": self.hardware.precision, "revision": spec.revision}
+        self._facts["max_passage_tokens"] = spec.max_passage_tokens
 
         self.list_size = max(self.data.trained_list_size, spec.list_size or 0)
         self.method = Method(settings.schedule, spec.scorer, self.list_size, settings.seed, layout)
@@ -149,6 +155,7 @@ class Training:
             f"Training {self.settings.model.name} on {len(self.data.train_lists)} lists for "
             f"{len(self.data.steps)} steps of {lists} ({where}, {self.hardware.precision})."
         )
+        log.info(describe_cuts(self.blueprint.layout, self.data.train_lists))
         if lists < world.size:
             log.warning(
                 f"Only {lists} of {world.size} devices have work: raise data.lists_per_step."

@@ -26,6 +26,7 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import judgements
 from lightning_rerank.model.saving import RerankerSpec, save_model
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.ranking.passage_limit import describe_cuts, limit_for_training
 from lightning_rerank.scorers.attention import AttentionScorer
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.settings.run import RunSettings
@@ -61,7 +62,8 @@ class Tuning:
                 "and its base model in place of checkpoint="
             )
         self._settings, self._val, self._world = settings, val, world
-        self._blueprint = blueprint = Blueprint.from_settings(settings)
+        blueprint = Blueprint.from_settings(settings)
+        self._blueprint = blueprint = limit_for_training(blueprint, settings, val.lists, val.lists)
         scorer, layout = blueprint.spec.scorer, blueprint.layout
         self.method = Method(settings.schedule, scorer, None, settings.seed, layout)
         self.method.check(val.lists, settings.depth)
@@ -76,6 +78,7 @@ class Tuning:
         spec = self._blueprint.spec
         assert isinstance(spec.scorer, AttentionSettings)
         log.info(f"Reading {spec.base_model}'s attention on {len(self._prompts):,} prompts.")
+        log.info(describe_cuts(self._blueprint.layout, self._prompts))
         heads = self._blueprint.base.heads
         self._world.on_first(lambda: _remove_leftovers(folder))
         with gather(self._load(), self._prompts, self._qrels, folder, self._world) as evidence:
