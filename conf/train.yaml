@@ -39,7 +39,7 @@ data:
   max_passage_tokens: null # null is the checkpoint's, or chosen from the data and the model's context
   unjudged: zero # zero trains a candidate with no label as grade 0; drop leaves it out
   val_share: 0.1
-  columns: # a table's own column names; null finds the usual ones
+  columns: # a file's own names, or numbers, for these roles; null finds the usual ones
     query: null
     passage: null
     label: null
@@ -52,6 +52,16 @@ data:
     negative: null
     instruction: null
     segment: null
+    rating: null # labels whose lowest, such as one star, is no answer
+    gain: null # labels to take as they stand
+    rank: null
+    positive_id: null
+    negative_id: null
+    positive_title: null
+    negative_title: null
+    positive_score: null
+    negative_score: null
+    ignore: null # columns that get no role, as in a+b
 
 model:
   revision: null # null is the hub's main; the commit is recorded with the trained model

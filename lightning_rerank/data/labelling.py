@@ -1,18 +1,17 @@
 """Lists with the labels that their qrels give them, and what those labels can teach."""
 
-import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
+from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.lists import Qrels, RankingList
 from lightning_rerank.data.readers import ReadOptions, is_collection, stream_lists
-from lightning_rerank.data.readers.collection import own_qrels
-from lightning_rerank.data.trec import read_qrels, relabel
+from lightning_rerank.data.readers.collection import open_qrels
+from lightning_rerank.data.trec import relabel
 from lightning_rerank.errors import InputError
 
 T = TypeVar("T")
-
-log = logging.getLogger(__name__)
 
 
 class Labelled(NamedTuple):
@@ -22,11 +21,17 @@ class Labelled(NamedTuple):
 
 
 def read_labelled(
-    path: str, limit: int | None, options: ReadOptions, keep: Callable[[Iterator[Labelled]], T]
+    path: str,
+    limit: int | None,
+    options: ReadOptions,
+    keep: Callable[[Iterator[Labelled]], T],
+    report: Report | None = None,
 ) -> tuple[T, Qrels | None]:
     """What `keep` makes of the lists, and the qrels if they are about this file."""
+    report = report or Report(path)
+    counts: Counter[str] = Counter()
     collection = path if is_collection(path) else options.corpus or ""
-    qrels = (read_qrels(options.qrels) if options.qrels else own_qrels(collection, options)) or {}
+    qrels = open_qrels(collection, options) or {}
     shares_qids = shares_docids = has_own_labels = False
 
     bare_qids = _without_zeros(qrels)
@@ -35,7 +40,7 @@ def read_labelled(
 
     def labelled() -> Iterator[Labelled]:
         nonlocal shares_qids, shares_docids, has_own_labels, erased
-        for ranking in stream_lists(path, limit, options):
+        for ranking in stream_lists(path, limit, options, report):
             has_own_labels = has_own_labels or has_signal(ranking)
             if (judgements := qrels.get(ranking.qid)) is not None:
                 shares_qids = True
@@ -47,26 +52,38 @@ def read_labelled(
                 near_misses.extend(_near_misses(ranking, judgements, bare_qids))
             yield Labelled(ranking, judgements)
 
-    kept = keep(labelled())
+    kept = keep(_counted(labelled(), counts))
     for ours, theirs in near_misses[:1]:
-        log.warning(
+        report.warn(
             f"{path} has the id {ours!r} where the qrels have {theirs!r}, so it is unjudged. "
             "Did a spreadsheet drop leading zeros?"
         )
     if shares_docids and erased:
-        log.warning(
+        report.warn(
             f"{path}: {erased} lists lose their own labels, as the qrels have their qids but none "
             "of their docids. Are the qrels another file's?"
         )
+    if options.qrels and not shares_docids:
+        if not has_own_labels:
+            raise InputError(f"{options.qrels} judges nothing in {path}: check the qids and docids")
+        report.warn(f"{options.qrels} judges nothing in {path}: using its own labels.")
+    if shares_qids and not shares_docids:  # By chance, as only the end of the file could show.
+        kept = keep(_counted(map(Labelled, stream_lists(path, limit, options, report)), counts))
     if shares_docids:
-        return kept, qrels
-    if options.qrels and not has_own_labels:
-        raise InputError(f"{options.qrels} judges nothing in {path}: check the qids and docids")
-    if options.qrels:
-        log.warning(f"{options.qrels} judges nothing in {path}: using its own labels.")
-    if shares_qids:  # By chance, as only the end of the file could show.
-        kept = keep(map(Labelled, stream_lists(path, limit, options)))
-    return kept, None
+        report.add({"label": ["qrels"]})
+    report.summarise(**counts)
+    return kept, qrels if shares_docids else None
+
+
+def _counted(lists: Iterable[Labelled], counts: Counter[str]) -> Iterator[Labelled]:
+    number = candidates = answers = 0
+    for each in lists:
+        number += 1
+        candidates += len(own := each.ranking.candidates)
+        answers += len([c for c in own if c.label and c.label > 0])
+        yield each
+    counts.clear()
+    counts.update(lists=number, candidates=candidates, answers=answers)
 
 
 def _near_misses(

@@ -48,6 +48,17 @@ def raw_lines(path: str | Path) -> Iterator[str]:
         raise InputError(f"{path}: cannot be read: {error}") from error
 
 
+def starts_with(path: str, *signatures: bytes) -> bool:
+    """Whether this is a file of one of these binary formats."""
+    try:
+        if not (file := Path(path).expanduser()).is_file():
+            return False
+        with file.open("rb") as stream:
+            return stream.read(8).startswith(signatures)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error}") from None
+
+
 def locate(path: str | Path, number: int) -> str:
     """How messages name a line."""
     return f"{path}, line {number}"

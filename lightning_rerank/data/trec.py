@@ -1,33 +1,46 @@
 """TREC qrels and runs, the formats in which judgements and rankings are exchanged."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from math import isfinite, isnan
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from lightning_rerank.data.files.columns import DOCID, LABEL, QID, Schema
+from lightning_rerank.data.files.grids import Row, UnknownColumns
+from lightning_rerank.data.files.headerless import run_layouts
 from lightning_rerank.data.files.records import open_records
-from lightning_rerank.data.files.rows import UnknownColumns, read_rows
+from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.rows import read_rows
+from lightning_rerank.data.files.workbooks import is_workbook
 from lightning_rerank.data.lines import locate, read_lines
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.errors import InputError
 
+Item = TypeVar("Item", bound=Row | RankingList)
+
+RUN_COLUMNS = {"qid": ["1"], "docid": ["3"], "score": ["5"]}
 _QRELS = Schema(
     {"qid": QID, "docid": DOCID, "label": (*LABEL, "score")},
-    required=[("qid", "docid", "label")],
-    unnamed=lambda rows: None,
+    required=[("qid",), ("docid",), ("label",)],
+)
+_RUN = Schema(
+    {"qid": QID, "docid": DOCID, "rank": ["rank"], "score": ["score"]},
+    required=[("qid",), ("docid",), ("score", "rank")],
+    layouts=run_layouts,
 )
 _JUDGEMENT = re.compile(r"(\S+\s+){3}[-+.\d]+")
 _RESULT = re.compile(r"\S+\s+(Q0|0)\s+\S+\s+\d+\s+[-+.,\de]+\s+\S", re.IGNORECASE)
 
 
-def read_qrels(path: str | Path) -> Qrels:
+def read_qrels(path: str | Path, *, quiet: bool = False) -> Qrels:
     """Read TREC's `qid iteration docid label`, or a table with a header, such as BEIR's."""
     qrels: Qrels = {}
-    for origin, qid, docid, label in _judgements(str(path)):
+    report = Report(str(path), quiet=quiet)
+    for origin, qid, docid, label in _judgements(str(path), report):
         if (earlier := qrels.setdefault(qid, {}).setdefault(docid, label)) != label:
             raise InputError(
                 f"{origin}: docid {docid!r} of qid {qid!r} has two labels, "
@@ -35,18 +48,42 @@ def read_qrels(path: str | Path) -> Qrels:
             )
     if not qrels:
         raise InputError(f"{path}: no judgements below the header")
+    labels = [label for each in qrels.values() for label in each.values()]
+    report.summarise(queries=len(qrels), judgements=len(labels), answers=sum(y > 0 for y in labels))
     return qrels
 
 
 def read_run(path: str | Path) -> Run:
-    """Read `qid Q0 docid rank score tag`. As in trec_eval, the scores rank, not the ranks."""
+    """Read `qid Q0 docid rank score tag`, or a table of ids with a rank or a score.
+
+    As in trec_eval, the scores rank where there are any.
+    """
     run: Run = {}
-    for number, (qid, docid, score) in stream_run(path):
+    report = Report(str(path))
+    for origin, (qid, docid, score) in _results(str(path), report):
         scores = run.setdefault(qid, {})
         if docid in scores:
-            raise InputError(f"{locate(path, number)}: duplicate docid {docid!r} for qid {qid!r}")
+            raise InputError(f"{origin}: duplicate docid {docid!r} for qid {qid!r}")
         scores[docid] = score
+    report.summarise(lists=len(run), candidates=sum(map(len, run.values())))
     return run
+
+
+def scored(items: Iterable[Item]) -> Iterator[Item]:
+    """Rows with a rank and no score get one from it. Where they have both, those must agree."""
+    above: dict = {}
+    for item in items:
+        if not isinstance(item, RankingList) and (rank := item[1].get("rank")) is not None:
+            origin, row = item
+            score = row.setdefault("score", -rank)
+            is_same = above and all(row.get(k) == above.get(k) for k in ("qid", "query"))
+            if is_same and (rank - above["rank"]) * ((score or 0) - (above["score"] or 0)) > 0:
+                raise InputError(
+                    f"{origin}: the ranks and the scores give different orders. Keep one of "
+                    "those columns, under the name `rank` if lower is better, or else `score`"
+                )
+            above = row
+        yield item
 
 
 def stream_run(path: str | Path) -> Iterator[tuple[int, tuple[str, str, float]]]:
@@ -59,7 +96,7 @@ def stream_run(path: str | Path) -> Iterator[tuple[int, tuple[str, str, float]]]
 
 
 def is_run(path: str | Path) -> bool:
-    return any(_RESULT.match(line) for _, line in islice(read_lines(path), 1))
+    return not is_workbook(str(path)) and bool(_RESULT.match(next(read_lines(path))[1]))
 
 
 def write_run(path: str | Path, run: Run, tag: str = "lightning-rerank") -> None:
@@ -91,22 +128,39 @@ def relabel(ranking: RankingList, labels: dict[str, float]) -> RankingList:
     return replace(ranking, candidates=tuple(candidates))
 
 
-def _judgements(path: str) -> Iterator[tuple[str, str, str, float]]:
-    opened = open_records(path, "test")
-    if opened or not _JUDGEMENT.fullmatch(next(read_lines(path))[1]):
+def _is_text(path: str) -> bool:
+    return not (open_records(path, "test") or is_workbook(path))
+
+
+def _results(path: str, report: Report) -> Iterator[tuple[str, tuple[str, str, float]]]:
+    if not ((is_text := _is_text(path)) and is_run(path)):
         try:
-            for origin, row in read_rows(path, opened, _QRELS, {}):
+            for origin, row in scored(read_rows(path, _RUN, report, "test")):
+                if not (row["qid"] and row["docid"]) or row.get("score") is None:
+                    raise InputError(f"{origin}: expected a qid, a docid, and a rank or a score")
+                yield origin, (row["qid"], row["docid"], row["score"])
+            return
+        except UnknownColumns:
+            if not is_text:
+                raise
+    report.restart(RUN_COLUMNS)
+    yield from ((locate(path, number), result) for number, result in stream_run(path))
+
+
+def _judgements(path: str, report: Report) -> Iterator[tuple[str, str, str, float]]:
+    if not ((is_text := _is_text(path)) and _JUDGEMENT.fullmatch(next(read_lines(path))[1])):
+        try:
+            for origin, row in read_rows(path, _QRELS, report, "test"):
                 if not (row["qid"] and row["docid"]) or row["label"] is None:
                     raise InputError(f"{origin}: expected a qid, a docid and a label")
                 yield origin, row["qid"], row["docid"], row["label"]
             return
         except UnknownColumns:
-            if opened:
+            if not is_text:
                 raise
-    beir = False
-    for index, (number, line) in enumerate(read_lines(path)):
-        if index == 0 and (beir := _is_other_header(line)):
-            continue
+    beir = _is_other_header(next(read_lines(path))[1])
+    report.restart({"qid": ["1"], "docid": [str(3 - beir)], "label": [str(4 - beir)]})
+    for number, line in islice(read_lines(path), beir, None):
         try:
             yield locate(path, number), *_parse_judgement(line, beir)
         except InputError as error:
@@ -135,7 +189,10 @@ def _parse_result(line: str) -> tuple[str, str, float]:
     columns = line.split()
     # A tag may have spaces, but a space in an id shifts a word into the rank's column.
     if len(columns) < 6 or (len(columns) > 6 and not columns[3].isdigit()):
-        raise InputError(f"expected 6 columns (qid Q0 docid rank score tag); found {line[:60]!r}")
+        raise InputError(
+            "expected 6 columns (qid Q0 docid rank score tag), or 3 in every line (qid docid, and "
+            f"a rank or a score); found {line[:60]!r}"
+        )
     return columns[0], columns[2], _parse_number(columns[4], "score")
 
 

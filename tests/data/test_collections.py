@@ -4,8 +4,15 @@ import json
 
 import pytest
 
-from lightning_rerank.data.readers import ReadOptions, open_collection, read_lists, read_queries
+from lightning_rerank.data.readers import (
+    ReadOptions,
+    open_collection,
+    read_lists,
+    read_queries,
+    stream_corpus,
+)
 from lightning_rerank.data.splits import read_split, read_training_splits
+from lightning_rerank.data.trec import read_run
 from lightning_rerank.errors import InputError
 from tests import tiny
 
@@ -60,11 +67,83 @@ def test_a_run_is_joined_with_its_texts_and_full_qrels(overrides):
         "\ufeff01\tNA\r\n\r\n1\ttides\r\n",
         "Topics\nQuery;ID\nNA;01\n;\ntides;1\n",
         "<top>\n<num> Number: 01\n<title> NA\n<desc> x\n</top>\n<top><num>1</num><title>\ntides",
+        "<?xml version='1.0'?><topics><top lang='en'><num>01</num><title><![CDATA[NA]]></title>"
+        "</top><!-- <top> --><TOP ><TITLE>t&#105;des</TITLE><NUM> 1 </NUM></TOP></topics>",
+        '<track>\n<topic number="01"><query>NA</query><subtopic number="1">x</subtopic></topic>\n'
+        '<topic number="1" type="single">\n  <query>t<i>ide</i>s</query></topic></track>',
     ],
 )
 def test_topics_in_any_layout(files, text):
     (files / "topics").write_bytes(text.encode())
     assert read_queries("topics") == QUERIES
+
+
+def test_trec_pads_the_numbers_of_its_topics_but_not_of_its_runs(files):
+    (files / "topics.tsv").write_text("<top>\n<num> Number: 001 \n<title> Topic: tides\n</top>")
+    (files / "run").write_text("1 Q0 8 2 1.5 t\n1 Q0 7 1 2.5 t\n")
+    assert read(*LOOSE)[0] == RANKED[1:]
+
+
+@pytest.mark.parametrize(
+    ("text", "passages"),
+    [
+        ('docid\ttext\n1\t"if x:\n\ty()"\n2\tb', ["if x:\n\ty()", "b"]),
+        (
+            "1\tA row\n2\tIt has a key, id, text, and more.",
+            ["A row", "It has a key, id, text, and more."],
+        ),
+        ("1\tSee a, id, text, b\n2\tc, d, e, f", ["See a, id, text, b", "c, d, e, f"]),
+        ('1\t"Open\n2\tshut"\n3\tA 5" disk', ['"Open', 'shut"', 'A 5" disk']),
+    ],
+)
+def test_a_corpus_may_hold_code_and_prose(files, text, passages):
+    (files / "corpus.tsv").write_text(text)
+    found = {each.docid: each.text for each in stream_corpus("corpus.tsv")}
+    assert found == dict(zip("123", passages, strict=False))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\t8\t1\n1\t7\t2\n1\t9\t3",
+        "1 8 0\n1 7 1\n1 9 2",
+        "1,8,30\n1,7,20\n1,9,20",
+        "1\t7\t0.5\n1\t9\t-0.5\n1\t8\t2.5",
+        "1\t8\t1\t9.5\n1\t7\t2\t8.5\n1\t9\t3\t7.5",
+        "1 8 3 1\n1 7 2 2\n1 9 1 3",
+        "qid docid rank\n1 9 3\n1 8 1\n1 7 2",
+        "\n".join(json.dumps({"qid": 1, "pid": d, "score": s}) for d, s in ("91", "83", "72")),
+    ],
+)
+def test_a_short_run_is_ordered_by_rank_or_by_score(files, text):
+    (files / "run").write_text(text)
+    [(_, query, found)], _ = read(*LOOSE)
+    assert query == "tides"
+    assert [(text, label) for text, _, label in found] == [
+        (CORPUS["8"], None),
+        (CORPUS["7"], 1),
+        (CORPUS["9"], 1),
+    ]
+    scores = read_run("run")["1"]
+    assert sorted(scores, key=scores.get, reverse=True) == ["8", "7", "9"]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("query,doc_id,label\ntides,7,1\ntides,8,0", {}),
+        ("query-id\tcorpus-id\tscore\n1\t7\t1\n1\t8\t0", {}),
+        ("query_id,positive_id,negative_id\n1,7,8", {}),
+        ("query,doc,label\ntides,7,1\ntides,8,0", {"docid": "doc"}),
+        ('{"qid": 1, "pos": [7], "neg": [8]}', {"positive_id": "pos", "negative_id": "neg"}),
+    ],
+)
+def test_a_table_of_ids_gets_its_texts_from_the_corpus(files, text, columns):
+    (files / "ids").write_text(text)
+    [ranking] = read_lists("ids", options=ReadOptions(corpus="beir", columns=columns))
+    assert ranking.query == "tides"
+    found = {each.docid: (each.text, each.label) for each in ranking.candidates}
+    assert found == {"7": (CORPUS["7"], 1), "8": (CORPUS["8"], 0)}
 
 
 @pytest.mark.parametrize(
@@ -76,6 +155,13 @@ def test_topics_in_any_layout(files, text):
         ("corpus.tsv", FILES["corpus.tsv"] + "8\tb", "docid '8' has two different texts"),
         ("corpus.tsv", "Ice floats\t8", "expected columns for docid and passage"),
         ("run", FILES["run"] * 2, "duplicate docid"),
+        ("run", "1 7 1\n1 8 0\n1 9 0", "may be `qid docid rank` or .* `qid docid label`"),
+        ("run", "1 7 2\n1 8 1\n1 9 3", "may be `qid docid rank` or `qid docid score`"),
+        ("run", "1 7 0.1\n1 8 0.2", "may be `qid docid score` or `qid docid rank`"),
+        ("run", "1 7 1 0.1\n1 8 2 0.2", "line 2: the ranks and the scores give different orders"),
+        ("run", "query,doc,label\ntides,7,1\ntides,8,0", "may be ids in data.corpus"),
+        ("topics.tsv", "<top><num>1<desc>a\n<top><num>01<title>b", "topic 1: expected its query"),
+        ("topics.tsv", "Nummer\tFrage\n1\ttides\n01\tNA", "found 'Nummer', 'Frage'. Give"),
     ],
 )
 def test_files_that_do_not_fit_together_are_refused(files, name, text, message):

@@ -63,6 +63,124 @@ def test_tevatron_counts_a_repeated_passage_once(read, caplog):
     assert "2 passages repeat" in caplog.text
 
 
+def said(*texts, role="assistant"):
+    return [[{"role": role, "content": text}] for text in texts]
+
+
+ASKED = {"messages": said("q", role="user")[0]}
+OBJECTS = [{"text": "b", "label": 0}, {"text": "a", "label": 1}, {"text": "c", "label": 0}]
+ONE_ANSWER = {
+    "n-tuple": {"anchor": "q", "positive": "a", "negative_1": "b", "negative_2": "c"},
+    "n-tuple of answers": {"question": "q", "answer": "a", "neg1": "b", "neg2": "c", "neg3": None},
+    "hard negatives": {"query": "q", "positive": "a", "negative": "b", "hard_negatives": ["c"]},
+    "two lists": {"query": "q", "positive": ["a"], "negative": ["b", "c"]},
+    "labelled list": {"query": "q", "docs": ["b", "a", "c"], "labels": [0, 1, 0]},
+    "labelled answers": {"query": "q", "answer": ["a", "b", "c"], "labels": [1, 0, 0]},
+    "labelled positives": {"query": "q", "positive": ["a", "b", "c"], "labels": [1, 0, 0]},
+    "plain candidates": {"query": "q", "candidates": ["b", "a", "c"], "label": [0, 1, 0]},
+    "documents and positives": {"query": "q", "positive": ["a"], "documents": ["b", "c"]},
+    "objects": {"query": "q", "passages": OBJECTS},
+    "MS MARCO": {"query": "q", "passages": {"passage_text": [*"bac"], "is_selected": [0, 1, 0]}},
+    "DPR": {
+        "question": "q",
+        "positive_ctxs": [{"text": "a", "passage_id": 1}],
+        "negative_ctxs": [{"text": "b", "passage_id": 2}],
+        "hard_negative_ctxs": [{"text": "b", "passage_id": 2}, {"text": "c", "passage_id": 3}],
+    },
+    "Tevatron, with hard negatives": {
+        "query": "q",
+        "positive_passages": [{"text": "a"}],
+        "negative_passages": [{"text": "b"}],
+        "hard_negative_passages": [{"text": "c"}],
+    },
+    "ms-swift, old": {"query": "q", "response": "a", "rejected_response": ["b", "c"]},
+    "ms-swift": ASKED | {"positive_messages": said("a"), "negative_messages": said("b", "c")},
+    "ms-swift, answered": {
+        "messages": ASKED["messages"] + said("a")[0],
+        "rejected_response": ["b", "c"],
+    },
+    "RAG-Retrieval": {"query": "q", "hits": [{"content": t, "label": t == "a"} for t in "abc"]},
+}
+
+
+def test_other_tools_shapes_read_alone_and_mixed_in_one_file(read):
+    def asking(name, record):
+        return json.loads(json.dumps(record).replace('"q"', f'"{name}"'))
+
+    records = [asking(*each) for each in ONE_ANSWER.items()]
+    expected = [(name, 3, {"a": 1, "b": 0, "c": 0}) for name in ONE_ANSWER]
+    for lists in ([read(record)[0] for record in records], read(*records)):
+        assert [(each.query, len(each), by_text(each, "label")) for each in lists] == expected
+
+
+@pytest.mark.parametrize(
+    ("record", "labels"),
+    [
+        ({"pos": [*"abc"], "scores": [0.9, 0.3, 0.1]}, [None] * 3),
+        ({"pos": [*"abc"], "pos_scores": [0.9, 0.3, 0.1]}, [1] * 3),
+        ({"docs": [*"abc"], "scores": [0.9, 0.3, 0.1]}, [None] * 3),
+        ({"positive": "a", "neg_1": "b", "neg_2": "c", "scores": [0.9, 0.3, 0.1]}, [1, 0, 0]),
+    ],
+)
+def test_a_list_of_scores_is_the_teachers(read, record, labels):
+    [ranking] = read({"query": "q"} | record)
+    assert by_text(ranking, "teacher_score") == {"a": 0.9, "b": 0.3, "c": 0.1}
+    assert by_text(ranking, "label") == dict(zip("abc", labels, strict=True))
+
+
+def test_labelled_lists_keep_their_order_unless_it_gives_the_labels_away(read):
+    def places(labels):
+        docs = ([f"{text}{n}" for text in "abc"] for n in range(15))
+        lists = read(*({"query": "q", "docs": each, "labels": labels} for each in docs))
+        return {each.labels.index(1) for each in lists}
+
+    assert (places([0, 1, 0]), places([1, 0, 0])) == ({1}, {0, 1, 2})
+
+
+def test_a_system_message_is_the_instruction(read):
+    messages = [{"role": "system", "content": "Find code"}, *ASKED["messages"]]
+    assert (
+        read({"messages": messages, "positive_messages": said("a")})[0].instruction == "Find code"
+    )
+
+
+@pytest.mark.parametrize(
+    ("record", "message", "columns"),
+    [
+        (
+            {"positive": "a", "distractors": ["b"]},
+            "negative=distractors",
+            {"negative": "distractors"},
+        ),
+        (
+            {"pos": ["a"], "neg": [], "neg_mined": ["b"]},
+            r"negative=neg\+neg_mined",
+            {"negative": "neg+neg_mined"},
+        ),
+        (
+            {"hits": [{"content": "b", "label_1": 0}, {"content": "a", "label_1": 1}]},
+            "label=label_1",
+            {"label": "label_1"},
+        ),
+    ],
+)
+def test_a_key_that_would_change_the_labels_must_be_named(read, record, message, columns):
+    with pytest.raises(InputError, match=f"data.columns.{message}"):
+        read({"query": "q"} | record, split="train")
+    [ranking] = read({"query": "q"} | record, split="train", columns=columns)
+    assert by_text(ranking, "label") == {"a": 1, "b": 0}
+
+
+def test_a_key_that_may_hold_labels_is_pointed_out_on_any_line(read, caplog):
+    plain = {"query": "q", "article": "Moon", "teacher": "t", "candidates": [{"text": "a"}]}
+    read(plain)
+    assert not caplog.text
+    read(plain, plain | {"candidates": [{"text": "a", "relevance": 1}]})
+    assert "'candidates.relevance' may hold passages or labels" in caplog.text
+    with pytest.raises(InputError, match="is a click log"):
+        read(plain, plain | {"candidates": [{"text": "a", "clicked": True}]})
+
+
 HITS = {
     "query": "tides",
     "hits": [{"content": text, "qid": 4, "docid": text, "score": 1.5} for text in "xyz"],
@@ -122,7 +240,13 @@ def test_passages_that_an_answer_leaves_out_come_last(read, caplog):
         (conversation("Sorry."), "is not a ranking"),
         (conversation("[1]", names="xyz"), "has no passages"),
         ({"messages": [{"role": "user", "content": "Hi"}]}, "an assistant's ranking"),
-        ({"query": "q", "pos": ["a"], "pos_scores": [1, 2]}, "pos_scores has 2"),
+        ({"query": "q", "pos": ["a"], "pos_scores": [1, 2]}, "has 2 values for 1 passages"),
+        ({"query": "q", "docs": ["a", "b"], "labels": [1]}, "has 1 values for 2 passages"),
+        ({"query": "q", "docs": ["a", "b"], "label": 1}, "has 1 values for 2 passages"),
+        ({"query": "q", "pos": [7], "neg": [8]}, "data.columns.positive_id=pos"),
+        ({"query": "q", "answer": "a", "positive": "b"}, "may be in 'answer' or in 'positive'"),
+        ({"query": "q", "text": "a", "neg": "b", "label": 0}, "may be judged by 'label'"),
+        ({"query": "", "text": "a"}, "query is blank"),
         ({"query": "q", "pos": ["a"], "neg": ["b"], "pos_scores": [1]}, "both pos_scores and"),
         ({"query": "q", "hits": [{"docid": "d"}]}, r"hits\[0\].content is missing"),
         ({"query": "q", "pos": ["a"] * (MAX_CANDIDATES + 1)}, "limit of 10,000 candidates"),

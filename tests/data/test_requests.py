@@ -92,7 +92,7 @@ def test_limit_stops_before_later_lines(read):
         (line(passage())[:-5], "not valid JSON at column"),
         ("3", "Expected `object`"),
         ('{"candidates": []}', "`query`"),
-        ('{"query": "tides", "pos": ["The moon pulls."]}', "`candidates`"),
+        ('{"query": "tides", "results": ["The moon pulls."]}', "needs one of candidates"),
         (line(query=" \t"), "query is blank"),
         (line(query={"text": ""}), "query is blank"),
         (line(qid="first"), "duplicate qid 'first', first in .*line 1"),

@@ -105,6 +105,22 @@ def test_the_cache_is_made_once_and_follows_its_source(large, cache):
     assert list(large.parent.iterdir()) == [large]
 
 
+def test_what_was_read_is_told_again_when_the_cache_is_reused(large, caplog):
+    large.write_text(
+        "Frage,text,rel,context\n" + "".join(f"q,{n * 'a'},{n % 2},\n" for n in range(4100))
+    )
+    caplog.set_level("INFO")
+    for converts in (True, False):
+        caplog.clear()
+        open_shelf(str(large), None, ReadOptions(columns={"query": "frage"}), False)
+        assert ("Converting" in caplog.text) == converts
+        assert "'context' may hold passages or labels" in caplog.messages[-2]
+        assert caplog.messages[-1] == (
+            f"{large}: 1 list, 4,100 candidates, 2,050 answers. "
+            "Read as query=Frage, passage=text, label=rel. Not read: context."
+        )
+
+
 def test_other_users_cannot_read_an_entry_and_make_their_own(large, cache, monkeypatch):
     first_query(large)
     monkeypatch.setattr(os, "getuid", lambda: -1)

@@ -1,1 +1,1 @@
-"""From JSON, CSV, Parquet and datasets to records and rows, whatever those stand for."""
+"""From JSON, CSV, workbooks, Parquet and datasets to records and rows, whatever those stand for."""

@@ -1,8 +1,8 @@
 """Sources whose items have named fields: JSON, Parquet and Hugging Face datasets."""
 
 import json
-from collections.abc import Callable, Iterator
-from functools import cache
+import re
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -10,58 +10,69 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from lightning_rerank.data.files import huggingface
-from lightning_rerank.data.lines import MAX_LINE, locate, read_lines
+from lightning_rerank.data.files.workbooks import is_workbook
+from lightning_rerank.data.lines import MAX_LINE, locate, read_lines, starts_with
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.data import SplitName
 
 T = TypeVar("T")
 
-# Not strict: "2" reads as 2.
-_decoder: Callable[[Any], Any] = cache(lambda kind: msgspec.json.Decoder(kind, strict=False))
+_OBJECT = re.compile(r'{"[^"\t]+": ?[^\t]*$')
+_decode = msgspec.json.Decoder(dict).decode
 
 
 class Record(NamedTuple):
     origin: str
-    content: Any
-    """A line of JSON, which is quickest to parse straight into its type, or else its value."""
+    fields: dict[str, Any]
 
     def parse(self, kind: type[T]) -> T:
-        try:
-            if not isinstance(self.content, str):
-                return msgspec.convert(self.content, kind, strict=False)
-            try:
-                return _decoder(kind).decode(self.content)
-            except msgspec.ValidationError:
-                raise
-            except msgspec.DecodeError:
-                return msgspec.convert(_python_json(self.content, self.origin), kind, strict=False)
-        except msgspec.ValidationError as error:
-            raise InputError(f"{self.origin}: {error}") from None
+        return _convert(self.fields, kind, self.origin)
 
 
-def open_records(path: str, split: SplitName) -> tuple[list[str], Iterator[Record]] | None:
-    """The first record's keys and all the records, or None for a text table or a run."""
+def open_records(path: str, split: SplitName) -> Iterator[Record] | None:
+    """None for a text table, a workbook or a run."""
     if huggingface.is_dataset(path):
         records = _numbered(f"{path}, row", huggingface.read_rows(path, split))
     elif Path(path).expanduser().is_fifo():
         raise InputError(f"{path} is a pipe, which cannot be read twice: save it to a file")
-    elif _is_parquet(path):
+    elif starts_with(path, b"PAR1"):
         records = _numbered(f"{path}, row", _parquet_rows(path))
+    elif is_workbook(path):
+        return None
     else:
         start, *below = (line for _, line in islice(read_lines(path), 3))
         if start == "{" or (start[0] == "[" and start[1:].lstrip()[:1] in ("", "{", "]")):
             records = _numbered(f"{path}, item", _json_items(path))
-        elif start[0] == "{" or any(line.startswith('{"') for line in below):
-            records = (Record(locate(path, number), line) for number, line in read_lines(path))
+        elif start[0] == "{" or any(map(_OBJECT.match, below)):
+            records = _json_lines(path)
         else:
             return None
     if (first := next(records, None)) is None:
         raise InputError(f"{path}: there is nothing in it")
-    return list(first.parse(dict)), chain([first], records)
+    return chain([first], records)
+
+
+def _convert(value: Any, kind: type[T], origin: str) -> T:
+    try:
+        return msgspec.convert(value, kind, strict=False)  # "2" reads as 2.
+    except msgspec.ValidationError as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def _json_lines(path: str) -> Iterator[Record]:
+    for number, line in read_lines(path):
+        origin = locate(path, number)
+        try:
+            fields = _decode(line)
+        except msgspec.DecodeError:
+            fields = _convert(_python_json(line, origin), dict, origin)
+        yield Record(origin, fields)
 
 
 def _numbered(prefix: str, values: Iterator[Any]) -> Iterator[Record]:
-    return (Record(f"{prefix} {number}", value) for number, value in enumerate(values, start=1))
+    for number, value in enumerate(values, start=1):
+        origin = f"{prefix} {number}"
+        yield Record(origin, value if type(value) is dict else _convert(value, dict, origin))
 
 
 def _python_json(text: str, origin: str) -> Any:
@@ -91,13 +102,6 @@ def _json_items(path: str) -> Iterator[Any]:
             )
     value = _python_json("\n".join(lines), path)
     yield from value if isinstance(value, list) else [value]
-
-
-def _is_parquet(path: str) -> bool:
-    if not (file := Path(path).expanduser()).is_file():
-        return False
-    with file.open("rb") as stream:
-        return stream.read(4) == b"PAR1"
 
 
 def _parquet_rows(path: str) -> Iterator[dict[str, Any]]:

@@ -1,117 +1,90 @@
 """The rows of any table, with each value under its role."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import Any
 
-from lightning_rerank.data.files.columns import Schema
-from lightning_rerank.data.files.delimited import DELIMITERS, Cells, read_cells, read_head
-from lightning_rerank.data.files.records import Record
-from lightning_rerank.data.files.values import as_number, as_text
-from lightning_rerank.data.lines import locate
+from lightning_rerank.data.files.columns import Chosen, Columns, Schema
+from lightning_rerank.data.files.grids import Row, UnknownColumns, grid_rows
+from lightning_rerank.data.files.records import Record, open_records
+from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.values import NUMBERS, as_number, as_text
 from lightning_rerank.errors import InputError
+from lightning_rerank.settings.data import SplitName
 
-_NUMBERS = {"label", "score", "teacher_score"}
-
-Row = tuple[str, dict[str, Any]]
-"""Where it was read, and its values: floats or None for the numeric roles, else text."""
+_TEXTS = ("passage", "positive", "negative")
 
 
-class UnknownColumns(InputError):
-    """Nothing in the file reads as this table's header."""
+def read_rows(path: str, schema: Schema, report: Report, split: SplitName) -> Iterator[Row]:
+    """For tables whose columns have the usual names. `split` picks a dataset's part."""
+    if records := open_records(path, split):
+        return map(RecordRows(schema, {}, report).row, records)
+    return grid_rows(path, schema, {}, report)
 
 
-def read_rows(
-    path: str,
-    opened: tuple[list[str], Iterator[Record]] | None,
-    schema: Schema,
-    chosen: Mapping[str, str],
-) -> Iterator[Row]:
-    """`opened` is what `open_records` made of the path, and `chosen` the user's column names."""
-    if opened is None:
-        yield from _text_rows(path, schema, chosen)
-        return
-    keys, records = opened
-    if (columns := _match(path, schema, keys, chosen)) is None:
-        raise UnknownColumns(f"{path}: {schema.mismatch(keys, chosen)}")
-    required = next(roles for roles in schema.required if columns.keys() >= set(roles))
-    for record in records:
-        fields = record.parse(dict)
-        if list(fields) != keys:  # An optional key may first appear on any line.
-            keys = list(fields)
-            columns = _match(record.origin, schema, keys, chosen) or columns
-        if missing := [columns[role] for role in required if columns.get(role) not in fields]:
-            raise InputError(f"{record.origin}: {missing[0]!r} is missing")
-        yield _typed(record.origin, {role: fields.get(key) for role, key in columns.items()})
+class RecordRows:
+    """Each record's own keys tell its roles, so that a file may mix shapes."""
 
+    def __init__(self, schema: Schema, chosen: Chosen, report: Report, prefix: str = "") -> None:
+        self._schema, self._chosen, self._report, self._prefix = schema, chosen, report, prefix
+        self._columns = lru_cache(maxsize=256)(self._match)
+        self._inside = cache(self._entries)
 
-def _text_rows(path: str, schema: Schema, chosen: Mapping[str, str]) -> Iterator[Row]:
-    delimiter, start, header, places = _find_columns(path, schema, chosen)
-    width, empty = len(header), True
-    for number, cells in read_cells(path, delimiter):
-        if (
-            number < start or cells[:width] == header
-        ):  # Files joined with `cat` repeat their header.
-            continue
-        origin, empty = locate(path, number), False
-        if len(cells) <= max(places.values()) or any(cells[width:]):
+    def row(self, record: Record) -> Row:
+        try:
+            return record.origin, self._values(record.fields)
+        except InputError as error:
+            raise type(error)(f"{record.origin}: {error}") from None
+
+    def _values(self, fields: dict[str, Any]) -> dict[str, Any]:
+        columns = self._columns(tuple(fields))
+        if columns and None in fields.values():
+            # Parquet gives each row the keys of all the shapes in its file.
+            needed = (name for role in self._schema.required[-1] for name in columns.get(role, ()))
+            if all(fields[name] is None for name in needed):
+                given = tuple(name for name, value in fields.items() if value is not None)
+                columns = self._columns(given) or columns
+        if not columns:
+            where = f"in {self._prefix[:-1]}, " * bool(self._prefix)
+            raise UnknownColumns(where + self._schema.mismatch(list(fields), self._chosen))
+        values: dict[str, Any] = {}
+        for role, names in columns.items():
+            if len(names) > 1:
+                values[role] = tuple(self._typed(role, name, fields[name]) for name in names)
+            elif type(value := fields[names[0]]) is str and role not in NUMBERS:
+                values[role] = value
+            else:
+                values[role] = self._typed(role, names[0], value)
+        return values
+
+    def _match(self, keys: tuple[str, ...]) -> Columns:
+        schema = self._schema
+        chosen = {r: name for r, name in self._chosen.items() if schema.named(keys, r, name)}
+        columns = schema.match(keys, chosen) if schema.is_header(keys, chosen) else {}
+        named = {role: [self._prefix + name for name in names] for role, names in columns.items()}
+        self._report.add(named, (self._prefix + name for name in keys))
+        return columns
+
+    def _typed(self, role: str, name: str, value: Any) -> Any:
+        if self._schema.entries and role not in ("qid", "query", "instruction", "segment"):
+            if type(value) is list:
+                if role in NUMBERS:
+                    return [as_number(each, role) for each in value]
+                return [e if type(e) is str else self._item(role, name, e) for e in value]
+            if type(value) is dict and role in _TEXTS:
+                return self._inside(name)._values(value)
+        return as_number(value, role) if role in NUMBERS else as_text(value, role)
+
+    def _item(self, role: str, name: str, value: Any) -> Any:
+        if role in _TEXTS and type(value) is not dict:
+            ids = "docid" if role == "passage" else f"{role}_id"
             raise InputError(
-                f"{origin}: expected {width} cells, found {len(cells)}; a cell that holds "
-                f"{delimiter!r} or a line break needs quotes"
+                f"{name} must hold texts or objects, not {str(value)[:30]}. If it holds ids, set "
+                f"data.columns.{ids}={name}"
             )
-        values = {role: cells[place] for role, place in places.items()}
-        yield _typed(origin, values, decimal_comma=delimiter == ";")
-    if empty:
-        raise InputError(f"{path}: no rows below the header")
+        return self._typed(role, name, value)
 
-
-def _find_columns(
-    path: str, schema: Schema, chosen: Mapping[str, str]
-) -> tuple[str, int, list[str], dict[str, int]]:
-    """The delimiter, the line where the table starts, its header, and each role's place."""
-    heads = {delimiter: read_head(path, delimiter) for delimiter in DELIMITERS}
-    for delimiter, head in heads.items():
-        for number, cells in head:
-            if columns := _match(locate(path, number), schema, cells, chosen):
-                places = {role: cells.index(name) for role, name in columns.items()}
-                return delimiter, number, _trimmed(cells), places
-    for delimiter, head in heads.items():
-        table = _below_title(head)
-        # In prose, commas and semicolons mean nothing unless they recur as columns do.
-        if not table or chosen or (delimiter != "\t" and len({len(row) for _, row in table}) > 1):
-            continue
-        if roles := schema.unnamed([_trimmed(cells) for _, cells in table]):
-            places = {role: place for place, role in enumerate(roles)}
-            return delimiter, table[0][0], [""] * len(roles), places
-    tables = [table for head in heads.values() if (table := _below_title(head))]
-    widest = max(tables, key=lambda table: min(len(row) for _, row in table), default=heads["\t"])
-    raise UnknownColumns(f"{path}: {schema.mismatch(widest[0][1] if widest else [], chosen)}")
-
-
-def _below_title(head: list[Cells]) -> list[Cells]:
-    start = next((i for i, (_, cells) in enumerate(head) if len(_trimmed(cells)) > 1), len(head))
-    return head[start:]
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max(place for place, cell in enumerate(cells) if cell) + 1]
-
-
-def _match(
-    origin: str, schema: Schema, header: Sequence[str], chosen: Mapping[str, str]
-) -> dict[str, str] | None:
-    try:
-        return schema.match(header, chosen)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
-
-
-def _typed(origin: str, values: dict[str, Any], *, decimal_comma: bool = False) -> Row:
-    try:
-        for role, value in values.items():
-            if role in _NUMBERS:
-                values[role] = as_number(value, role, decimal_comma=decimal_comma)
-            elif type(value) is not str:
-                values[role] = as_text(value, role)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
-    return origin, values
+    def _entries(self, name: str) -> "RecordRows":
+        schema = self._schema.entries or self._schema
+        chosen = {role: each for role, each in self._chosen.items() if role in schema.names}
+        return RecordRows(schema, chosen, self._report, f"{self._prefix}{name}.")

@@ -1,10 +1,16 @@
 """A table's cell as text or as a number, however the table spells it."""
 
 import re
+from functools import lru_cache
 from math import isfinite
 from typing import Any
 
 from lightning_rerank.errors import InputError
+
+NUMBERS = {"label", "rating", "gain", "rank", "score"} | {
+    f"{whose}_score" for whose in ("teacher", "positive", "negative")
+}
+"""The roles that hold numbers."""
 
 _WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MISSING = {"", "na", "n/a", "null", "none", "nan"}
@@ -22,9 +28,25 @@ def as_text(value: Any, role: str) -> str:
     return "" if value is None or value != value else str(value)
 
 
-def as_number(value: Any, role: str, *, decimal_comma: bool = False) -> float | None:
+def as_number(value: Any, role: str, decimal_comma: bool = False) -> float | None:
     """With `decimal_comma`, even `1,234` is a fraction."""
-    text = str(value).strip().lower()
+    if type(value) is float and isfinite(value):
+        return value
+    return _parsed(str(value), role, decimal_comma)
+
+
+def is_number(cell: str) -> bool:
+    """Or a missing one."""
+    try:
+        as_number(cell, "", decimal_comma=True)
+    except InputError:
+        return False
+    return True
+
+
+@lru_cache(maxsize=256)
+def _parsed(value: str, role: str, decimal_comma: bool) -> float | None:
+    text = value.strip().lower()
     if text in _MISSING:
         return None
     if text in _WORDS:

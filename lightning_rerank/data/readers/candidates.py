@@ -32,18 +32,20 @@ def in_neutral_order(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
 
 
 def contrasted(candidates: Sequence[Candidate], notes: Counter[str]) -> tuple[Candidate, ...]:
-    """Positives and negatives with no ids, less the negatives that are also positives."""
-    positives = {each.text for each in candidates if each.label}
-    kept = [each for each in candidates if each.label or each.text not in positives]
+    """Positives and negatives, less the negatives that are also positives."""
+    positives = {(each.text, each.title) for each in candidates if each.label}
+    kept = [each for each in candidates if each.label or (each.text, each.title) not in positives]
     if repeats := len(candidates) - len(kept):
         notes["negatives are also positives of their query, and are left out"] += repeats
+    if kept and kept[0].docid:  # Several retrievers may have found the same negative.
+        kept = list({(each.docid, each.text): each for each in kept}.values())
     return in_neutral_order(kept)
 
 
-def is_in_label_order(lists: Iterable[RankingList]) -> bool:
+def is_in_label_order(lists: Iterable[RankingList], at_least: int = _PAST_CHANCE) -> bool:
     """Whether the lists are all sorted by label, one way or the other, as no first stage does."""
     graded = [labels for each in lists if len(set(labels := each.labels)) > 1]
-    return len(graded) >= _PAST_CHANCE and any(
+    return len(graded) >= at_least and any(
         all(labels == sorted(labels, reverse=falling) for labels in graded)
         for falling in (True, False)
     )

@@ -1,43 +1,15 @@
-"""A query with its positives and negatives, as BGE and Tevatron train on them."""
+"""A query with its positives and negatives, as Tevatron and ms-swift train on them."""
 
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers.candidates import contrasted, in_neutral_order, name
-from lightning_rerank.data.readers.requests import ListRecord
+from lightning_rerank.data.readers.conversations import Message, said_by
+from lightning_rerank.data.readers.requests import ListRecord, entry_roles
 from lightning_rerank.errors import InputError
-
-
-class Bge(ListRecord):
-    query: str
-    pos: list[str] | str
-    neg: list[str] | str | None = None
-    pos_scores: list[float] | None = None
-    neg_scores: list[float] | None = None
-    prompt: str | None = None
-
-    def to_list(self, notes: Counter[str]) -> RankingList:
-        if self.prompt:
-            notes["lists have a `prompt`, which is written for BGE's models and is not used"] += 1
-        positives = _scored("pos", self.pos, self.pos_scores, label=1.0)
-        negatives = _scored("neg", self.neg or [], self.neg_scores, label=0.0)
-        if positives and negatives and bool(self.pos_scores) != bool(self.neg_scores):
-            raise InputError("give both pos_scores and neg_scores, or neither")
-        return self._list(self.query, contrasted(positives + negatives, notes))
-
-
-def _scored(
-    key: str, texts: list[str] | str, scores: list[float] | None, label: float
-) -> list[Candidate]:
-    texts = [texts] if isinstance(texts, str) else texts
-    if scores and len(scores) != len(texts):
-        raise InputError(f"{key} has {len(texts)} passages, but {key}_scores has {len(scores)}")
-    return [
-        Candidate("", text, label=label, teacher_score=scores[index] if scores else None)
-        for index, text in enumerate(texts)
-    ]
 
 
 class _Passage(Struct):
@@ -48,6 +20,13 @@ class _Passage(Struct):
 
 
 class Tevatron(ListRecord):
+    nested = ("positive_passages", "negative_passages")
+    roles = (
+        ListRecord.roles
+        | {"qid": ["qid", "query_id"], "positive": [nested[0]], "negative": [nested[1]]}
+        | entry_roles(*nested, passage=["text"], docid=["docid"], title=["title"], score=["score"])
+    )
+
     query: str
     positive_passages: list[_Passage]
     negative_passages: list[_Passage] | None = None
@@ -64,3 +43,38 @@ class Tevatron(ListRecord):
                         "passages repeat in their list, and count once (as positive if ever)"
                     ] += 1
         return self._list(self.query, in_neutral_order(candidates.values()), self.query_id)
+
+
+class Swift(ListRecord):
+    """The query is a conversation, and so is each passage. A system message is the instruction."""
+
+    roles = ListRecord.roles | {
+        "query": ["messages"],
+        "positive": ["positive_messages"],
+        "negative": ["negative_messages", "rejected_response"],
+    }
+
+    messages: list[Message]
+    positive_messages: list[list[Message] | Message] | None = None
+    negative_messages: list[list[Message] | Message] | None = None
+    rejected_response: list[str] | str | None = None
+
+    def to_list(self, notes: Counter[str]) -> RankingList:
+        if len(queries := said_by(self.messages, "user")) != 1:
+            raise InputError(f"messages needs one user's message, the query, not {len(queries)}")
+        instructions = said_by(self.messages, "system")
+        rejected = self.rejected_response or []
+        sides = {
+            1.0: said_by(self.messages, "assistant"),
+            0.0: [rejected] if isinstance(rejected, str) else rejected,
+        }
+        for label, passages in ((1.0, self.positive_messages), (0.0, self.negative_messages)):
+            for passage in passages or []:
+                messages = passage if isinstance(passage, list) else [passage]
+                instructions += said_by(messages, "system")
+                sides[label].append("\n".join(said_by(messages, "user", "assistant", "")))
+        if len(set(instructions)) > 1:
+            notes["lists have several system messages, of which the last is the instruction"] += 1
+        candidates = [Candidate("", t, label=label) for label, side in sides.items() for t in side]
+        ranking = self._list(queries[0], contrasted(candidates, notes))
+        return replace(ranking, instruction=ranking.instruction or "".join(instructions[-1:]))

@@ -17,7 +17,7 @@ _QUERY = re.compile(r"^(?:search query|search|query): *(.*?)\.?\s*$", re.MULTILI
 _IDENTIFIER = re.compile(r"\[\s*(\d+|[A-Z])\s*\]")
 
 
-class _Message(Struct):
+class Message(Struct):
     """With the keys of chat templates, or with ShareGPT's."""
 
     role: str = ""
@@ -27,11 +27,16 @@ class _Message(Struct):
 
 
 class Conversation(ListRecord):
-    messages: list[_Message] | None = None
-    conversations: list[_Message] | None = None
+    roles = ListRecord.roles | {
+        role: ["messages", "conversations"] for role in ("query", "passage", "teacher_score")
+    }
+
+    messages: list[Message] | None = None
+    conversations: list[Message] | None = None
 
     def to_list(self, notes: Counter[str]) -> RankingList:
-        prompts, answers = self._said_by("user", "human"), self._said_by("assistant", "gpt")
+        messages = self.messages or self.conversations or []
+        prompts, answers = said_by(messages, "user", "human"), said_by(messages, "assistant", "gpt")
         if not prompts or not answers:
             raise InputError("a conversation needs a user's prompt and an assistant's ranking")
         query, passages = _take_apart("\n".join(prompts))
@@ -45,9 +50,9 @@ class Conversation(ListRecord):
         )
         return self._list(query, numbered(candidates))
 
-    def _said_by(self, *roles: str) -> list[str]:
-        messages = self.messages or self.conversations or []
-        return [m.content or m.value for m in messages if (m.role or m.sender).lower() in roles]
+
+def said_by(messages: list[Message], *roles: str) -> list[str]:
+    return [m.content or m.value for m in messages if (m.role or m.sender).lower() in roles]
 
 
 def _take_apart(prompt: str) -> tuple[str, dict[str, str]]:

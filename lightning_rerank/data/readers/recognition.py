@@ -1,39 +1,39 @@
 """From a path in any format to checked lists."""
 
-import logging
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.files.records import Record, open_records
-from lightning_rerank.data.files.rows import UnknownColumns, read_rows
+from lightning_rerank.data.files.columns import Chosen
+from lightning_rerank.data.files.grids import Row, UnknownColumns, grid_rows
+from lightning_rerank.data.files.records import open_records
+from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.readers.candidates import check_candidates
 from lightning_rerank.data.readers.collection import is_collection
-from lightning_rerank.data.readers.contrastive import Bge, Tevatron
-from lightning_rerank.data.readers.conversations import Conversation
 from lightning_rerank.data.readers.options import ReadOptions
-from lightning_rerank.data.readers.requests import Hits, ListRecord, RankedHits, Request
+from lightning_rerank.data.readers.parts import Part, parts_of
+from lightning_rerank.data.readers.roles import ROLES, SCHEMA
 from lightning_rerank.data.readers.runs import collection_lists, run_lists
-from lightning_rerank.data.readers.tables import SCHEMA, table_lists
-from lightning_rerank.data.trec import is_run
+from lightning_rerank.data.readers.shapes import Shapes
+from lightning_rerank.data.readers.tables import table_lists
+from lightning_rerank.data.readers.unread import (
+    other_docid,
+    refuse_unread,
+    refuse_unread_labels,
+    warn_of_unread,
+)
+from lightning_rerank.data.trec import is_run, scored
 from lightning_rerank.errors import InputError
 
-_FORMATS: dict[str, type[ListRecord]] = {
-    "candidates": Request,
-    "hits": Hits,
-    "messages": Conversation,
-    "conversations": Conversation,
-    "positive_passages": Tevatron,
-    "pos": Bge,
-}
-_LIST_ROLES = {"query", *ListRecord.__struct_fields__}
-
-log = logging.getLogger(__name__)
+_NAME_THEM = (
+    "Name the columns, as in data.columns.query=NAME data.columns.passage=NAME "
+    "data.columns.label=NAME. If there is no header, number them, as in data.columns.query=1 "
+    "data.columns.positive=2 data.columns.negative=3"
+)
 
 
 def read_lists(
@@ -44,7 +44,10 @@ def read_lists(
 
 
 def stream_lists(
-    path: str | Path, limit: int | None = None, options: ReadOptions | None = None
+    path: str | Path,
+    limit: int | None = None,
+    options: ReadOptions | None = None,
+    report: Report | None = None,
 ) -> Iterator[RankingList]:
     """The lists at `path`, or only the first `limit` of them.
 
@@ -52,8 +55,9 @@ def stream_lists(
     """
     if limit is not None and limit < 1:
         raise InputError(f"limit must be at least 1, not {limit}")
-    notes: Counter[str] = Counter()
-    source = partial(_with_qids, str(path), options or ReadOptions(), notes)
+    options, report = options or ReadOptions(), report or Report(str(path))
+    report.notes.clear()
+    source = partial(_with_qids, str(path), options, report)
     seen: set[int] = set()  # Hashes, as there may be millions.
     for ranking in islice(source(), limit):
         try:
@@ -67,57 +71,63 @@ def stream_lists(
             raise InputError(f"{ranking.origin}: {error}") from None
         seen.add(hash(ranking.qid))
         yield ranking
-    for note, count in notes.items():
-        log.warning(f"{path}: {count} {note}.")
+    refuse_unread(report, options)  # A key may first appear on any line.
+    warn_of_unread(report, options)
+    for note, count in report.notes.items():
+        report.warn(f"{path}: {count} {note}.")
 
 
-def _with_qids(path: str, options: ReadOptions, notes: Counter[str]) -> Iterator[RankingList]:
-    for number, ranking in enumerate(_unchecked(path, options, notes), start=1):
+def _with_qids(path: str, options: ReadOptions, report: Report) -> Iterator[RankingList]:
+    for number, ranking in enumerate(_unchecked(path, options, report), start=1):
         yield ranking if ranking.qid else replace(ranking, qid=f"auto-q{number}")
 
 
-def _unchecked(path: str, options: ReadOptions, notes: Counter[str]) -> Iterator[RankingList]:
-    if unknown := options.columns.keys() - SCHEMA.names.keys():
-        raise InputError(f"data.columns has {min(unknown)!r}, not one of {list(SCHEMA.names)}")
-    if is_collection(path):
-        yield from collection_lists(path, options)
-        return
-    opened = open_records(path, options.split)
-    if opened and (kinds := [kind for key, kind in _FORMATS.items() if key in opened[0]]):
-        learns_order = kinds[0] is Hits and options.split != "test" and not options.qrels
-        kind = RankedHits if learns_order else kinds[0]
-        renamed = _renamed_keys(path, opened[0], options)
-        yield from (_to_list(record, kind, renamed, notes) for record in opened[1])
-    elif not opened and is_run(path):
-        yield from run_lists(path, options)
-    else:
-        try:
-            yield from table_lists(read_rows(path, opened, SCHEMA, options.columns), notes)
-        except UnknownColumns as error:
-            lists = f" A whole list needs one of the keys {', '.join(_FORMATS)}." * bool(opened)
-            raise InputError(
-                f"{error}. Name yours as in data.columns.query=NAME data.columns.passage=NAME "
-                f"data.columns.label=NAME.{lists}"
-            ) from None
-
-
-def _renamed_keys(path: str, keys: list[str], options: ReadOptions) -> dict[str, str]:
-    """A run's files share `columns`, so a list that has the usual key need not have the other."""
-    renamed = {role: key for role, key in options.columns.items() if role in _LIST_ROLES}
-    for role, key in renamed.items():
-        if key not in keys and role not in ("query", "qid"):
-            raise InputError(f"{path}: {SCHEMA.mismatch(keys, {role: key})}")
-    return {role: key for role, key in renamed.items() if key in keys}
-
-
-def _to_list(
-    record: Record, kind: type[ListRecord], renamed: dict[str, str], notes: Counter[str]
-) -> RankingList:
-    if renamed:
-        fields = record.parse(dict)
-        record = Record(record.origin, fields | {r: fields.get(key) for r, key in renamed.items()})
-    parsed = record.parse(kind)
+def _unchecked(path: str, options: ReadOptions, report: Report) -> Iterator[RankingList]:
+    if unknown := options.columns.keys() - ROLES:
+        raise InputError(f"data.columns has {min(unknown)!r}, not one of {ROLES}")
     try:
-        return replace(parsed.to_list(notes), origin=record.origin)
-    except InputError as error:
-        raise InputError(f"{record.origin}: {error}") from None
+        if is_collection(path):
+            yield from collection_lists(path, options, report)
+        elif not open_records(path, options.split) and is_run(path):
+            yield from run_lists(path, options, report)
+        else:
+            yield from _file_lists(path, options, report)
+    except UnknownColumns as error:
+        if not str(error).startswith(path):  # It is about the qrels.
+            raise
+        refuse_unread(report, options)
+        of_ids = ". Ids in the corpus take the role docid, or positive_id and negative_id"
+        raise InputError(f"{error}. {_NAME_THEM}{of_ids * bool(options.corpus)}") from None
+
+
+def _file_lists(path: str, options: ReadOptions, report: Report) -> Iterator[RankingList]:
+    """Whole lists come as they are read, until a row makes the rest wait for the file's end."""
+
+    def parts(columns: Chosen) -> Iterator[tuple[str, Part]]:
+        own = Report(path, quiet=True)
+        chosen = replace(options, columns={**options.columns, **columns})
+        yield from parts_of(_items(path, chosen, own), own.notes)
+
+    items = _items(path, options, report)
+    for number, item in enumerate(items):
+        if number == 0:
+            refuse_unread(report, options)
+        if isinstance(item, RankingList):
+            yield item
+            continue
+        rest = chain([item], items)
+        if number == 0:
+            refuse_unread_labels(parts, report, options)
+        if number == 0 and "docid" not in options.columns and (docid := other_docid(parts, report)):
+            del report.roles["docid"]
+            options = replace(options, columns=options.columns | {"docid": docid})
+            rest = chain(_items(path, options, report))
+        yield from table_lists(parts_of(scored(rest), report.notes), options, report)
+        return
+
+
+def _items(path: str, options: ReadOptions, report: Report) -> Iterator[Row | RankingList]:
+    if records := open_records(path, options.split):
+        return Shapes(options, report).read(records)
+    schema = SCHEMA._replace(ignored=options.ignored)
+    return grid_rows(path, schema, options.chosen, report, options.split)

@@ -1,11 +1,12 @@
 """A query with its first stage's candidates: our format, rank_llm's requests and RankGPT's hits."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from lightning_rerank.data.files.columns import Columns
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers.candidates import in_neutral_order, name
 from lightning_rerank.errors import InputError
@@ -14,8 +15,22 @@ from lightning_rerank.errors import InputError
 _DOC_TEXT_KEYS = ("text", "segment", "contents", "content", "body", "passage")
 
 
+def entry_roles(*keys: str, **names: list[str]) -> Columns:
+    """The roles of the fields of the objects under `keys`."""
+    return {role: [f"{key}.{n}" for key in keys for n in each] for role, each in names.items()}
+
+
+_LIST_ROLES = {role: [role] for role in ("qid", "query", "instruction", "segment")}
+_ENTRY_NAMES = {role: [role] for role in ("docid", "title", "label", "score", "teacher_score")}
+
+
 class ListRecord(Struct, kw_only=True):
     """One item of a format that holds a whole list in each."""
+
+    roles: ClassVar[Columns] = _LIST_ROLES
+    """The keys that it reads, to tell the user."""
+    nested: ClassVar[tuple[str, ...]] = ()
+    """The keys whose objects are candidates."""
 
     qid: str | int | None = None
     instruction: str | None = None
@@ -66,6 +81,13 @@ class _Query(Struct):
 class Request(ListRecord):
     """Our format, or rank_llm's, which nests the query's text and qid in an object."""
 
+    nested = ("candidates",)
+    roles = (
+        _LIST_ROLES
+        | {"candidates": [*nested]}
+        | entry_roles(*nested, passage=["text", "doc"], **_ENTRY_NAMES)
+    )
+
     query: str | _Query
     candidates: list[_Entry]
 
@@ -86,6 +108,15 @@ class _Hit(_Entry):
 
 
 class Hits(ListRecord):
+    """RankGPT's, and RAG-Retrieval's, which have labels."""
+
+    nested = ("hits",)
+    roles = (
+        _LIST_ROLES
+        | {"candidates": [*nested], "qid": ["qid", "hits.qid"]}
+        | entry_roles(*nested, passage=["content"], **_ENTRY_NAMES)
+    )
+
     query: str
     hits: list[_Hit]
 

@@ -1,16 +1,13 @@
-"""Lists from tables with a pair or a triple in each row. A query's rows need not be together."""
+"""Lists from the rows of a table. A query's rows need not be together."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby, islice
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.files import columns
-from lightning_rerank.data.files.rows import Row
-from lightning_rerank.data.files.values import as_number
+from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers.candidates import (
     MAX_CANDIDATES,
@@ -19,115 +16,134 @@ from lightning_rerank.data.readers.candidates import (
     is_in_label_order,
     numbered,
 )
+from lightning_rerank.data.readers.collection import open_corpus
+from lightning_rerank.data.readers.options import ReadOptions
+from lightning_rerank.data.readers.parts import Part, Shape
+from lightning_rerank.data.readers.ratings import Scale
+from lightning_rerank.data.readers.runs import Texts
 from lightning_rerank.data.readers.spool import Spool
 from lightning_rerank.errors import InputError
 
-_ID = re.compile(r"[A-Za-z_-]*\d[\da-f-]*")
-_SAMPLE = 200  # Lists that show how a table is sorted.
+_SAMPLE = 200  # Lists that show what kind of table this is.
+_LABELLED = (Shape.PAIRS, Shape.ARRAYS, Shape.IDS)
+_PRINTED_LIST = re.compile(r"""\[(['"].*['"])?]""", re.DOTALL)
 
 
-def _unnamed(rows: list[list[str]]) -> Sequence[str] | None:
-    first = rows[0]
-    if len(first) == 4 and first[0].isdigit() and first[1].isdigit():
-        return "qid", "docid", "query", "passage"  # MS MARCO's top 1000.
-    if len(first) != 3 or not any(" " in cell for row in rows for cell in row[1:2]):
-        return None  # Passages have spaces, and ids have none.
-    if all(_ID.fullmatch(row[0]) for row in rows):
-        return None
-    if _is_label(first[2]):
-        return "query", "passage", "label"
-    seconds, thirds = ({row[place] for row in rows if len(row) > place} for place in (1, 2))
-    # Grades in words are short, and recur where passages do not.
-    most_words = max(len(cell.split()) for cell in thirds)
-    has_grades = most_words == 1 or (most_words <= 3 and 1 < len(thirds) <= len(seconds) / 2)
-    has_labels = len(rows) > 1 and all(_is_label(row[-1]) for row in rows[1:])
-    is_header = " " not in first[1] + first[2]
-    return None if has_grades or has_labels or is_header else ("query", "positive", "negative")
+def table_lists(
+    parts: Iterable[tuple[str, Part]], options: ReadOptions, report: Report
+) -> Iterator[RankingList]:
+    scale, docids = Scale(), set[str]()
 
+    def noted() -> Iterator[tuple[str, Part]]:
+        for key, part in parts:
+            if part.shape in _LABELLED:
+                scale.add(part.ranking.candidates)
+            if part.lacks_texts:
+                docids.update(each.docid for each in part.ranking.candidates)
+            yield key, part
 
-def _is_label(cell: str) -> bool:
-    try:
-        as_number(cell, "label", decimal_comma=True)
-    except InputError:
-        return False
-    return True
-
-
-SCHEMA = columns.Schema(
-    {
-        "qid": columns.QID,
-        "docid": columns.DOCID,
-        "query": columns.QUERY,
-        "passage": (*columns.PASSAGE, "atext", "answer", "sentence", "sentence2"),
-        "positive": ("positive", "pos", "positive_passage"),
-        "negative": ("negative", "neg", "negative_passage"),
-        "label": columns.LABEL,
-        **{role: (role,) for role in ("title", "score", "teacher_score", "instruction", "segment")},
-    },
-    required=[("query", "passage"), ("query", "positive")],
-    unnamed=_unnamed,
-)
-
-
-def table_lists(rows: Iterator[Row], notes: Counter[str]) -> Iterator[RankingList]:
-    """Rows belong together by their qid or, where there is none, by their query."""
-    has_triples = False
-
-    def parts() -> Iterator[tuple[str, RankingList]]:
-        nonlocal has_triples
-        for (qid, query), together in groupby(rows, lambda r: (r[1].get("qid", ""), r[1]["query"])):
-            while chunk := list(islice(together, MAX_CANDIDATES)):
-                origin, first = chunk[0]
-                has_triples = _is_triple(first)
-                candidates = tuple(each for _, row in chunk for each in _candidates(row))
-                rest = first.get("instruction", ""), first.get("segment", ""), origin
-                key = f"id {qid}" if qid else f"text {query}"
-                yield key, RankingList(qid, query, candidates, *rest)
-
-    with Spool(parts(), RankingList) as spool:
-        sample = (_joined(spool[key], has_triples) for key in islice(spool, _SAMPLE))
-        unscored = (each for each in sample if all(c.score is None for c in each.candidates))
-        is_sorted = not has_triples and is_in_label_order(unscored)
+    with Spool(noted(), Part) as spool, Texts(docids, options, report) as texts:
+        sample = [_joined(spool[key]) for key in islice(spool, _SAMPLE)]
+        _refuse_other_readings(sample, options, report)
+        in_label_order = [shape for shape in _LABELLED if _is_sorted(sample, shape)]
+        sample.clear()
+        lowest = scale.lowest_rating(report)
         for key in spool:
-            ranking = _joined(spool[key], has_triples)
-            if has_triples:
-                candidates = contrasted(list(dict.fromkeys(ranking.candidates)), notes)
-            elif is_sorted:
-                notes["lists are put in a neutral order, as the table is sorted by label"] += 1
-                candidates = in_neutral_order(ranking.candidates)
-            else:
-                candidates = numbered(ranking.candidates)
-            yield replace(ranking, candidates=candidates)
+            part = _joined(spool[key])
+            ranking = texts.fill(part.ranking, passages=part.lacks_texts)
+            found = ranking.candidates
+            if lowest and part.shape in _LABELLED:
+                found = tuple(replace(c, label=c.label and c.label - lowest) for c in found)
+            found = _ordered(found, part.shape, part.shape in in_label_order, report.notes)
+            yield replace(ranking, candidates=found)
 
 
-def _is_triple(row: dict[str, Any]) -> bool:
-    """Beside a passage, a lone `pos` is its position."""
-    return "positive" in row and ("negative" in row or "passage" not in row)
-
-
-def _candidates(row: dict[str, Any]) -> list[Candidate]:
-    if _is_triple(row):
-        sides = ((row["positive"], 1.0), (row.get("negative"), 0.0))
-        return [Candidate("", text, label=label) for text, label in sides if text]
-    numbers = row.get("label"), row.get("score"), row.get("teacher_score")
-    return [Candidate(row.get("docid", ""), row["passage"], row.get("title", ""), *numbers)]
-
-
-def _joined(parts: Iterator[RankingList], has_triples: bool) -> RankingList:
-    first = next(parts)
-    candidates = list(first.candidates)
+def _joined(parts: Iterator[Part]) -> Part:
+    whole = next(parts)
+    first, candidates = whole.ranking, list(whole.ranking.candidates)
     for part in parts:
-        if part.query != first.query:
+        if (other := part.ranking).query not in (first.query, ""):
             raise InputError(
-                f"{part.origin}: qid {part.qid!r} has the query {part.query[:60]!r}, "
+                f"{other.origin}: qid {other.qid!r} has the query {other.query[:60]!r}, "
                 f"but {first.query[:60]!r} in {first.origin}"
             )
-        candidates += part.candidates
+        if part.shape > whole.shape:
+            whole.shape = part.shape
+        candidates += other.candidates
         # Triples repeat their positive, so they need twice the room until they are merged.
         if len(candidates) > MAX_CANDIDATES * 2:
-            candidates = list(dict.fromkeys(candidates)) if has_triples else candidates
+            candidates = _distinct(candidates) if whole.shape == Shape.SIDES else candidates
             if len(candidates) > MAX_CANDIDATES:
                 break  # It will be refused.
-    if len(candidates) == 1 and not candidates[0].text:
+    if whole.shape == Shape.PAIRS and len(candidates) == 1 and not candidates[0].text:
         raise InputError(f"{first.origin}: {first.query!r} has no passage. Is it a row of totals?")
-    return replace(first, candidates=tuple(candidates))
+    whole.ranking = replace(first, candidates=tuple(candidates))
+    return whole
+
+
+def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return list({(c.docid, c.text, c.title, c.label): c for c in candidates}.values())
+
+
+def _refuse_other_readings(sample: list[Part], options: ReadOptions, report: Report) -> None:
+    lists = [part.ranking.candidates for part in sample if part.shape in (Shape.PAIRS, Shape.IDS)]
+    if sum(map(_is_disputed, lists)) > len(lists) / 2:
+        raise InputError(
+            f"{report.path}: most queries have a passage with two different labels, as in a click "
+            "log or with several judges. Give each passage one label for its query"
+        )
+    texts = [each.text for part in sample for each in part.ranking.candidates]
+    if not texts or options.columns.keys() & {"passage", "positive"}:
+        return
+    as_texts = "If they are texts, name them with data.columns.passage or data.columns.positive"
+    if _may_be_ids(texts, [part.ranking.query for part in sample], options):
+        raise InputError(
+            f"{report.path}: its passages may be ids in data.corpus. If so, name them with "
+            "data.columns.docid=NAME, or with data.columns.positive_id=NAME and "
+            f"data.columns.negative_id=NAME. {as_texts}"
+        )
+    if all(any(_PRINTED_LIST.fullmatch(c.text) for c in p.ranking.candidates) for p in sample):
+        raise InputError(
+            f"{report.path}: its cells may be lists of passages, printed as text. If so, save "
+            f"it as JSON Lines or Parquet. {as_texts}"
+        )
+
+
+def _may_be_ids(texts: list[str], queries: list[str], options: ReadOptions) -> bool:
+    if all(each.isdigit() for each in texts + queries):
+        return True
+    # Prose is spared the walk through the corpus.
+    corpus = None if any(" " in each for each in texts) else open_corpus(None, options)
+    return bool(corpus and not set(texts).isdisjoint(each.docid for each in corpus()))
+
+
+def _is_disputed(candidates: Iterable[Candidate]) -> bool:
+    judged = {(c.docid, c.passage, c.label) for c in candidates if c.label is not None}
+    return len({each[:2] for each in judged}) < len(judged)
+
+
+def _is_sorted(sample: list[Part], shape: Shape) -> bool:
+    """A few pairs are often sorted by chance, but tools write the other shapes best first."""
+    lists = (part.ranking for part in sample if part.shape == shape)
+    unscored = (each for each in lists if all(c.score is None for c in each.candidates))
+    return is_in_label_order(unscored) if shape == Shape.PAIRS else is_in_label_order(unscored, 1)
+
+
+def _ordered(
+    candidates: tuple[Candidate, ...], shape: Shape, is_sorted: bool, notes: Counter[str]
+) -> tuple[Candidate, ...]:
+    if shape == Shape.FINISHED:
+        return candidates
+    if shape == Shape.SIDES:
+        return contrasted(_distinct(candidates), notes)
+    if shape == Shape.IDS and all(each.score is not None for each in candidates):
+        return tuple(sorted(candidates, key=lambda each: -(each.score or 0)))
+    # Tools that score a list put its positive first, whatever the scores.
+    if shape == Shape.ARRAYS and all(
+        each.teacher_score is not None and each.score is None for each in candidates
+    ):
+        return in_neutral_order(candidates)
+    if is_sorted:
+        notes["lists are put in a neutral order, as the table is sorted by label"] += 1
+        return in_neutral_order(candidates)
+    return numbered(candidates)

@@ -8,9 +8,12 @@ from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock
 
 from lightning_rerank.data.files import huggingface
+from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.workbooks import file_and_sheet
 from lightning_rerank.data.labelling import read_labelled
 from lightning_rerank.data.readers import ReadOptions, irds
 from lightning_rerank.data.store.shelf import MemoryShelf, Shelf
@@ -40,20 +43,30 @@ def open_shelf(path: str, limit: int | None, options: ReadOptions, drop_unjudged
     # The change time also moves when a copy keeps the old size and modification time.
     stamps = [(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in files.items()]
     file = _folder() / f"{name}-{digest(stamps, versions, _our_code())}.arrow"
-    with suppress(OSError, ValueError):  # Not there yet, or damaged.
-        return MappedShelf(file, drop_unjudged)
+    report, report_file = Report(path), file.with_suffix(".report.json")
+
+    def reused() -> Shelf:
+        told = msgspec.json.decode(report_file.read_bytes(), type=list[tuple[int, str]])
+        shelf = MappedShelf(file, drop_unjudged)
+        for level, message in told:
+            report.tell(level, message)
+        return shelf
+
+    with suppress(OSError, ValueError, msgspec.DecodeError):  # Not there yet, or damaged.
+        return reused()
     partial_file = file.with_name(f"{name}.partial")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(file.with_name(f"{name}.lock")):
-            with suppress(OSError, ValueError):  # Another rank may have held the lock.
-                return MappedShelf(file, drop_unjudged)
+            with suppress(OSError, ValueError, msgspec.DecodeError):
+                return reused()  # Another rank held the lock.
             log.info(f"Converting {path}, once, into {file.parent}.")
             for outdated in file.parent.glob(f"{name}-*"):
                 outdated.unlink()
             try:
                 write = partial(write_shelf, partial_file, drop_unjudged=drop_unjudged)
-                read_labelled(path, limit, options, write)
+                read_labelled(path, limit, options, write, report)
+                report_file.write_bytes(msgspec.json.encode(report.told))
                 partial_file.replace(file)
             finally:
                 partial_file.unlink(missing_ok=True)
@@ -89,7 +102,7 @@ def _folder() -> Path:
 
 def _files(source: str) -> Iterator[Path]:
     """A folder's are those that a reader might open: at its top, or one level down."""
-    root = Path(source).expanduser().resolve()
+    root = Path(file_and_sheet(source)[0]).expanduser().resolve()
     found = sorted([*root.glob("*.*"), *root.glob("qrels/*"), *root.glob("*/*.arrow")])
     return (file for file in (root, *found) if file.is_file())
 
