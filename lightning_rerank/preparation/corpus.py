@@ -22,25 +22,34 @@ def by_docid(passages: Iterable[Candidate]) -> Corpus:
 def absorb(corpus: Corpus, lists: Sequence[RankingList], qrels: Qrels) -> Qrels:
     """Adds the lists' passages to the corpus, and returns their judgements under its docids.
 
-    Passages are matched by their text, as many formats number them afresh in each list.
+    Passages are matched by their text, as many formats number them afresh in each list. Where
+    only one side has the title, the corpus's version is taken, or a model could tell answers from
+    mined negatives by their titles.
     """
-    docids = {each.passage: docid for docid, each in corpus.items()}
+    untitled = {each.text: docid for docid, each in corpus.items() if each.text and not each.title}
+    docids = {each.text: docid for docid, each in corpus.items() if each.title and each.text}
+    docids |= {each.passage: docid for docid, each in corpus.items()}
     judged: Qrels = {}
     for ranking in lists:
         listed = {each.docid for each in ranking.candidates}
         labels = {d: label for d, label in qrels.get(ranking.qid, {}).items() if d not in listed}
         for each in ranking.candidates:
             docid, known = each.docid, corpus.get(each.docid)
-            if known is None or known.passage != each.passage:
+            if known is None or not _is_same(each, known):
                 if known or docid.startswith("auto-"):
                     docid = f"text-{each.tiebreak[0].hex()}"
-                docid = docids.setdefault(each.passage, docid)
+                docid = docids.setdefault(each.passage, untitled.get(each.text, docid))
                 corpus.setdefault(docid, Candidate(docid, each.text, each.title))
             if each.label is not None:
                 labels[docid] = max(each.label, labels.get(docid, each.label))
         if labels:
             judged[ranking.qid] = labels
     return judged
+
+
+def _is_same(one: Candidate, other: Candidate) -> bool:
+    """One text under two titles is two passages."""
+    return one.passage in (other.passage, other.text) or other.passage == one.text
 
 
 def with_judged(ranking: RankingList, corpus: Corpus, qrels: Qrels) -> RankingList:

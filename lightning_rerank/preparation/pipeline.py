@@ -29,7 +29,7 @@ from lightning_rerank.preparation.splitting import (
     without_queries_of,
 )
 from lightning_rerank.preparation.summary import describe, token_counter
-from lightning_rerank.preparation.teacher_labels import label, teachers_run
+from lightning_rerank.preparation.teacher_labels import count_ranked, label, teachers_run
 
 DEFAULT_VAL_SHARE = 0.1
 
@@ -74,6 +74,10 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         check_run_ids(sides[name])
     teachers, runs = {}, {}
     if teacher:
+        for name in to_label:
+            for_grades = name == "train" and options.grades is not None
+            ranked = count_ranked(sides[name], teacher, for_grades=for_grades)
+            changes["Lists whose teacher_score is only a rank"] += ranked
         for name in dict.fromkeys([*to_label, *to_rank]):
             labelled = label(sides[name], teacher, folder / files.TEACHER_SCORES)
             if name in to_rank:

@@ -22,7 +22,8 @@ def load_teacher(name: str, device: str, precision: str) -> Teacher:
     hardware = Hardware.choose(device, precision)
     if spec := _find(name, SPEC_FILE):
         reranker = Reranker.from_pretrained(name, device=device, precision=hardware.precision)
-        return Teacher(name, _version(spec.parent, hardware), partial(_score, reranker))
+        version = _version(spec.parent, hardware)
+        return Teacher(name, version, partial(_score, reranker), partial(_only_orders, reranker))
     if not (config := _find(name, "config.json")):
         raise InputError(f"--teacher {name}: no such model, in a folder or on the hub")
     base = BaseModel.find(name)
@@ -57,3 +58,9 @@ def _score(reranker: Reranker, lists: Sequence[RankingList]) -> list[list[float]
         [score for _, score in sorted(zip(ranked.order, ranked.scores, strict=True))]
         for ranked in results
     ]
+
+
+def _only_orders(reranker: Reranker, ranking: RankingList) -> bool:
+    """That depends on the schedule and the list's length, so a dry run tells."""
+    (ranked,) = reranker.method.rerank([ranking], lambda lists: [[0.0] * len(r) for r in lists])
+    return len(ranking) > 0 and not ranked.from_model

@@ -28,6 +28,26 @@ class Teacher(NamedTuple):
     version: str
     """Changes whenever the scores might."""
     score: Callable[[Sequence[RankingList]], list[list[float]]]
+    only_orders: Callable[[RankingList], bool] = lambda _: False
+    """Whether its scores for this list are just n, n − 1, ..., 1."""
+
+
+def count_ranked(lists: Sequence[RankingList], teacher: Teacher, *, for_grades: bool) -> int:
+    """How many lists will get ranks in place of scores, which the user must hear of."""
+    count = sum(map(teacher.only_orders, lists))
+    if count and for_grades and len({len(each) for each in lists if len(each)}) > 1:
+        raise InputError(
+            f"--grades needs scores that mean the same in every list, but {teacher.name} gives "
+            f"only an order for {count:,} of them. Use --teacher-only, or a set scorer or a "
+            "cross-encoder as the teacher."
+        )
+    if count:
+        log.warning(
+            f"{teacher.name} gives only an order for {count:,} of {len(lists):,} lists, so their "
+            "teacher_score is a rank: n for the best, down to 1. Its margins mean nothing. "
+            "A set scorer or a cross-encoder gives scores."
+        )
+    return count
 
 
 def label(lists: Sequence[RankingList], teacher: Teacher, store: Path) -> list[RankingList]:

@@ -3,10 +3,12 @@ import shutil
 
 import pytest
 import torch
+from msgspec.structs import replace
 from transformers import AutoModelForSequenceClassification, BertConfig
 
 from lightning_rerank import Reranker
 from lightning_rerank.data.labelling import read_labelled
+from lightning_rerank.data.lists import Candidate
 from lightning_rerank.data.readers import ReadOptions, read_lists
 from lightning_rerank.data.trec import read_qrels, read_run
 from lightning_rerank.errors import InputError
@@ -72,8 +74,23 @@ def test_our_model_teaches_its_own_ranking(prepare, gold, trained):
     reranker = Reranker.from_pretrained(trained / "model", device="cpu")
     for ranking in result["train"].values():
         hits = reranker.rank(ranking.query, [each.text for each in ranking.candidates])
-        expected = [hit.score for hit in sorted(hits, key=lambda hit: hit.index)]
-        assert scores(ranking) == pytest.approx(expected, abs=1e-4)
+        expected = {hit.index: hit.score or len(hits) - rank for rank, hit in enumerate(hits)}
+        assert dict(enumerate(scores(ranking))) == pytest.approx(expected, abs=1e-4)
+    too_long = sum(len(ranking) > 4 for ranking in result["train"].values())
+    assert result.summary["changes"]["Lists whose teacher_score is only a rank"] == too_long > 0
+
+
+def test_ranks_in_lists_of_different_lengths_make_no_grades(prepare, gold, trained):
+    with pytest.raises(InputError, match="gives only an order"):
+        prepare(gold / "uneven.jsonl", "--teacher", trained / "model", "--grades", 3)
+
+
+@pytest.mark.parametrize("kind", ["ours", "cross-encoder"])
+def test_a_teacher_reads_a_title_as_part_of_its_passage(trained, teacher, kind):
+    score = load_teacher(str(trained / "model" if kind == "ours" else teacher), "cpu", "auto").score
+    joined = tiny.ranking(["gold: river", "stone"])
+    titled = replace(joined, candidates=(Candidate("d0", "river", "gold"), joined.candidates[1]))
+    assert score([titled]) == score([joined]) != score([tiny.ranking(["river", "stone"])])
 
 
 def test_labelling_goes_on_where_it_stopped(gold, teacher, tmp_path):
