@@ -31,6 +31,7 @@ from lightning_rerank.training.attention.choice import choose
 from lightning_rerank.training.attention.evidence import Evidence
 from lightning_rerank.training.attention.tuning import gather
 
+_COMMON = "scorer=attention", "data.max_passage_tokens=128"
 _COLUMNS = "as given", "none", "λ = 0", "λ = 0.5", "λ = 1", "tuned λ", "heads", "footprint"
 
 
@@ -38,7 +39,7 @@ class Trial:
     """Tunes on `val`, as `train.py` does. Each list's top `depth` is one prompt."""
 
     def __init__(self, val: Split, *overrides: str) -> None:
-        self._settings = settings = compose_settings(["scorer=attention", *overrides])
+        self._settings = settings = compose_settings([*_COMMON, *overrides])
         blueprint = Blueprint.from_settings(settings)
         self._world = World(choose_device("auto"))
         self._scorer: Any = blueprint.for_settings(settings, self._world.device)

@@ -15,6 +15,7 @@ data:
     - outputs/distill-lists/selqa/train.jsonl
   weights: [2, 2, 1]
   list_size: 6
+  max_passage_tokens: 128 # docs/distill.md's figures are for this limit
 scorer:
   prompt: # after the passage, each word of the query can look for itself there
     header: "Query: {query}\nPassage:"

@@ -15,7 +15,6 @@ from lightning_rerank.preparation.options import Mining, Options
 from lightning_rerank.preparation.pipeline import DEFAULT_VAL_SHARE, prepare
 from lightning_rerank.preparation.summary import as_table
 from lightning_rerank.settings.base import Precision
-from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     add = partial(_add, parser.add_argument_group("summary"))
     add("--tokenizer", "MODEL", "counts the tokens", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    add("--max-passage-tokens", "N", "as in training", type=count, default=DEFAULT_PASSAGE_TOKENS)
+    add("--max-passage-tokens", "N", "show the share that this limit would cut", type=count)
     return parser
 
 

@@ -33,7 +33,7 @@ class Options(Struct, frozen=True):
     split_by: str
     seed: int
     tokenizer: str
-    max_passage_tokens: int
+    max_passage_tokens: int | None
 
     @property
     def relabels(self) -> bool:

@@ -46,7 +46,9 @@ def token_counter(name: str) -> CountTokens:
     return lambda texts: list(map(len, encoder.texts(texts, " ")))
 
 
-def describe(lists: Sequence[RankingList], count_tokens: CountTokens, limit: int) -> dict[str, Any]:
+def describe(
+    lists: Sequence[RankingList], count_tokens: CountTokens, limit: int | None
+) -> dict[str, Any]:
     candidates = [each for ranking in lists for each in ranking.candidates]
     usable = list(filter(has_signal, lists))
     summary = {
@@ -61,7 +63,8 @@ def describe(lists: Sequence[RankingList], count_tokens: CountTokens, limit: int
     if candidates:
         lengths = count_tokens([each.passage for each in _sample(candidates)])
         summary["passage_tokens"] = _percentiles(lengths, 50, 95)
-        summary["truncated"] = sum(length > limit for length in lengths) / len(lengths)
+        if limit:
+            summary["truncated"] = sum(length > limit for length in lengths) / len(lengths)
     return summary | _position_skew(usable)
 
 
@@ -69,10 +72,12 @@ def is_model_labelled(ranking: RankingList) -> bool:
     return any(each.teacher_score is not None for each in ranking.candidates)
 
 
-def as_table(sides: Mapping[str, dict[str, Any]], limit: int) -> Table:
+def as_table(sides: Mapping[str, dict[str, Any]], limit: int | None) -> Table:
     table = Table("", *(Column(name, justify="right") for name in sides))
     for heading, cell in _ROWS.items():
-        table.add_row(heading.format(limit=limit), *(_fill(cell, side) for side in sides.values()))
+        if limit or "{limit}" not in heading:
+            cells = (_fill(cell, side) for side in sides.values())
+            table.add_row(heading.format(limit=limit), *cells)
     return table
 
 

@@ -59,6 +59,12 @@ def test_summary(prepare, tmp_path, capsys):
     assert "17%" in capsys.readouterr().out
 
 
+def test_the_summary_assumes_no_passage_limit(prepare, gold, capsys):
+    """Training chooses its own."""
+    assert "truncated" not in prepare(gold / "train.jsonl").summary["sides"]["train"]
+    assert "cut at" not in capsys.readouterr().out
+
+
 def numbered(rows):
     return [row.replace(",", f",{number},", 1) for number, row in enumerate(rows)]
 
