@@ -6,6 +6,7 @@ import msgspec
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from lightning_rerank.cli.config import typed_keys
+from lightning_rerank.cli.interpolation import escaped
 from lightning_rerank.errors import InputError
 
 
@@ -22,11 +23,12 @@ def adopt_checkpoint(config: DictConfig) -> None:
     spec = saved.spec
     given, name = config.copy(), str(config.model.name)
     with open_dict(config):
-        config.scorer, config.model.name = msgspec.to_builtins(spec.scorer), spec.base_model
+        config.scorer = escaped(msgspec.to_builtins(spec.scorer))
+        config.model.name = escaped(spec.base_model)
         if "model.quantization" not in typed:
             config.model.quantization = spec.quantization
         if spec.adapter:
-            config.model.lora = msgspec.to_builtins(read_lora_settings(saved.path))
+            config.model.lora = escaped(msgspec.to_builtins(read_lora_settings(saved.path)))
 
     same_base = spec.base_model in (name, str(Path(name).expanduser().resolve()))
     if typed & {"model", "model.name"} and not same_base:

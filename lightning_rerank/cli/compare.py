@@ -20,10 +20,13 @@ from lightning_rerank.comparison.folders import Search
 from lightning_rerank.comparison.formats import as_latex, as_markdown, for_terminal
 from lightning_rerank.comparison.rows import group_into_rows, named_by
 from lightning_rerank.comparison.table import Comparison
+from lightning_rerank.comparison.versions import with_versions
+from lightning_rerank.disk import scratch
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.names import MEASURE
 from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.spreadsheet import as_csv
+from lightning_rerank.ledger import Draft, Ledger, publish
 
 _FORMATS: dict[str, Callable[[Comparison], str]] = {
     "markdown": as_markdown,
@@ -72,7 +75,7 @@ def _compare(options: argparse.Namespace) -> Comparison:
         reasons = (printable(f"{folder}: {why}") for folder, why in search.left_out.items())
         where = ", ".join(map(str, options.folders))
         raise InputError("\n  ".join([f"found no results to compare in {where}", *reasons]))
-    rows = group_into_rows(search.results)
+    rows = group_into_rows(with_versions(search.results))
     if options.by is not None:
         rows = named_by(rows, [key.strip() for key in options.by.split(",")])
     if baseline := choose_baseline(rows, options.baseline):
@@ -110,12 +113,14 @@ def _implied_by(choices: tuple[tuple[str, str], ...]) -> Keys:
 
 def _save(comparison: Comparison, path: Path) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if name := _TABLE_FILES.get(path.suffix.lower()):
-            path.write_text(_FORMATS[name](comparison), encoding="utf-8", newline="")
-        else:
-            from lightning_rerank.comparison.plot import plot  # matplotlib is slow to import.
+        with scratch(path.parent) as draft:
+            file = draft / path.name
+            if name := _TABLE_FILES.get(path.suffix.lower()):
+                file.write_text(_FORMATS[name](comparison), encoding="utf-8", newline="")
+            else:
+                from lightning_rerank.comparison.plot import plot  # matplotlib is slow to import.
 
-            plot(comparison).savefig(path)
+                plot(comparison).savefig(file)
+            publish({Ledger(path.parent, "compare"): Draft(draft)})
     except OSError as error:
         raise InputError(f"--output {path}: {error}") from None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 from omegaconf import OmegaConf
 
-from lightning_rerank.disk import replacing
+from lightning_rerank.cli.interpolation import escaped, unescaped
 from lightning_rerank.errors import InputError, in_one_line
 
 CONFIG_FILE = "config.yaml"
@@ -26,14 +26,14 @@ class ConfigFile(NamedTuple):
             text = (folder / CONFIG_FILE).read_text(encoding="utf-8")
             comment = text.removeprefix(_HEADING).partition("\n")[0]
             choices = comment.removeprefix(_CHOICES) if comment.startswith(_CHOICES) else "{}"
-            return cls(dict(yaml.safe_load(text)), dict(json.loads(choices)))
+            return cls(unescaped(dict(yaml.safe_load(text))), dict(json.loads(choices)))
         except (yaml.YAMLError, ValueError, TypeError) as error:
             raise InputError(f"cannot read its {CONFIG_FILE}: {in_one_line(error)}") from None
 
     def write(self, folder: Path) -> None:
         comments = f"{_HEADING}{_CHOICES}{json.dumps(self.choices)}\n"
-        with replacing(folder / CONFIG_FILE) as file:
-            file.write_text(comments + OmegaConf.to_yaml(self.values), encoding="utf-8")
+        settings = OmegaConf.to_yaml(escaped(self.values))
+        (folder / CONFIG_FILE).write_text(comments + settings, encoding="utf-8")
 
 
 def is_run_folder(folder: Path) -> bool:

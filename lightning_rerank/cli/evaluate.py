@@ -1,6 +1,8 @@
 """The `evaluate` command."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,16 +11,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec.structs import replace
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
+from lightning_rerank.basis import Basis
+from lightning_rerank.cli.bases import evaluation_basis
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved, typed_keys
 from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.cli.evaluation_folders import check_folder, is_done, name_tests, place
 from lightning_rerank.cli.evaluation_upload import upload
+from lightning_rerank.cli.interpolation import escaped
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.data.lists import Run
 from lightning_rerank.data.self_matches import run_without
 from lightning_rerank.data.trec import read_run
+from lightning_rerank.disk import locked
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import check_measures
 from lightning_rerank.evaluation.outcome import Outcome
@@ -45,33 +51,48 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     read_rivals(settings)
     names = name_tests(settings.for_each_test())
     whole, folders = place(settings, names, config, job)
-    if job and all(map(is_done, folders, settings.for_each_test())):
-        log.info(f"Skipping {whole}, which is finished.")
-        return
-    for folder in (whole, *folders):
-        check_folder(folder, settings)
+    if not job:  # A sweep's job may be done already, which takes the data and the model to tell.
+        _check_folders(settings, whole, folders)
 
     run = read_run(settings.run) if settings.run else None
     tests = [read_test_set(each, run) for each in settings.for_each_test()]
     if run is None:
         adopt_checkpoint(config)
         settings, _ = read_config(config, EvaluationSettings)
-    parts = list(map(_Part, names, folders, settings.for_each_test(), tests))
+    parts = [
+        _Part(name, folder, each, test, evaluation_basis(each, test, run))
+        for name, folder, each, test in zip(
+            names, folders, settings.for_each_test(), tests, strict=True
+        )
+    ]
+    if job and not settings.overwrite and all(is_done(part.folder, part.basis) for part in parts):
+        log.info(f"Skipping {whole}, which is finished.")
+        return
     call = _Call(settings, parts, whole, resolved(config))
     if run is None:
         on_every_rank(partial(_rerank, call), settings.trainer)
     else:
-        call.finish({name: Outcome() for name in names}, run)
+        with ExitStack() as locks:
+            call.claim(locks)
+            call.finish({name: Outcome() for name in names}, run)
 
 
 def evaluate(
     settings: EvaluationSettings, test: TestSet, folder: Path, world: "World"
 ) -> dict[str, Any]:
-    """Evaluates one test set on every rank, replacing what `folder` holds. Returns the metrics."""
+    """Evaluates one test set on every rank, replacing an earlier result. Returns the metrics."""
     (name,) = name_tests([settings])
     settings = replace(settings, overwrite=True)
-    call = _Call(settings, [_Part(name, folder, settings, test)], folder, None)
+    basis = world.on_first(lambda: evaluation_basis(settings, test, None))
+    call = _Call(settings, [_Part(name, folder, settings, test, basis)], folder, None)
     return call.rerank(world).get(folder, {})
+
+
+def _check_folders(settings: EvaluationSettings, whole: Path, folders: Sequence[Path]) -> None:
+    if whole not in folders:
+        check_folder(whole, settings, is_one_set=False)
+    for folder, each in zip(folders, settings.for_each_test(), strict=True):
+        check_folder(folder, each)
 
 
 class _Part(NamedTuple):
@@ -79,6 +100,7 @@ class _Part(NamedTuple):
     folder: Path
     settings: EvaluationSettings
     test: TestSet
+    basis: Basis
 
 
 @dataclass
@@ -90,17 +112,24 @@ class _Call:
     folder: Path
     config: ConfigFile | None
 
+    def claim(self, locks: ExitStack) -> None:
+        folders = [part.folder for part in self.parts]
+        for folder in sorted({self.folder, *folders}):
+            locks.enter_context(locked(folder))
+        _check_folders(self.settings, self.folder, folders)  # One may have been filled meanwhile.
+
     def rerank(self, world: "World") -> dict[Path, dict[str, Any]]:
         # Scoring an existing run needs no model, and this takes seconds to import.
         from lightning_rerank.evaluation.lab import Lab
 
         settings = self.settings
         lab = Lab(settings, {part.name: part.test for part in self.parts})
-        world.on_first(lambda: self.folder.mkdir(parents=True, exist_ok=True))  # Fails early.
-        files = ", ".join(p.settings.data.test or "the embedded test data" for p in self.parts)
-        ranker = settings.checkpoint or f"{settings.model.name}, untrained"
-        log.info(f"Reranking {files} with {ranker}.")
-        return world.on_first(partial(self.finish, lab.run(self.folder, world)))
+        with ExitStack() as locks:
+            world.on_first(partial(self.claim, locks))
+            files = ", ".join(p.settings.data.test or "the embedded test data" for p in self.parts)
+            ranker = settings.checkpoint or f"{settings.model.name}, untrained"
+            log.info(f"Reranking {files} with {ranker}.")
+            return world.on_first(partial(self.finish, lab.run(self.folder, world)))
 
     def finish(
         self, outcomes: dict[str, Outcome], run: Run | None = None
@@ -110,12 +139,12 @@ class _Call:
         from lightning_rerank.evaluation.assessment import Evaluation
 
         evaluations = {}
-        for name, folder, settings, test in self.parts:
-            check_folder(folder, settings)  # Another evaluation may have ended there meanwhile.
+        for name, folder, settings, test, _ in self.parts:
             outcome = outcomes[name]
             ranked = run_without(run or outcome.run, test.self_matches)
             evaluations[folder] = Evaluation(name, settings, test, ranked, outcome)
-        metrics = save_results(evaluations, self.folder)
+        bases = {part.folder: part.basis for part in self.parts}
+        metrics = save_results(evaluations, bases, self.folder)
         if self.config:
             results = {evaluations[folder].name: (folder, each) for folder, each in metrics.items()}
             upload(results, self.folder, self.settings.logger, self.config)
@@ -138,4 +167,4 @@ def gather_tests(config: DictConfig) -> None:
                 test[key.removeprefix("data.")] = file
             OmegaConf.update(config, key, None)
     if tests and not config.tests:
-        config.tests, config.data.test = tests, None
+        config.tests, config.data.test = escaped(tests), None

@@ -1,6 +1,5 @@
 """Where an evaluation's results go, so that different evaluations do not meet."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
@@ -8,21 +7,24 @@ from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
+from lightning_rerank.basis import BASIS_FILE, Basis
 from lightning_rerank.cli import output
 from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
+from lightning_rerank.cli.evaluation_files import (
+    REPORT_FILE,
+    SCORE_FILES,
+    TABLE_FILE,
+    is_finished,
+    ledger_of,
+    results_in,
+)
+from lightning_rerank.cli.interpolation import escaped
 from lightning_rerank.cli.run_folder import is_validation_run
 from lightning_rerank.cli.sweep import SweepJob
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.measures import parse_measure
-from lightning_rerank.evaluation.names import EVALUATIONS, METRICS_FILE, RERANKED, RUN_FILE
-from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
+from lightning_rerank.evaluation.names import EVALUATIONS, RUN_FILE
 from lightning_rerank.settings.evaluation import EvaluationSettings
-
-REPORT_FILE = "report.html"
-SPREADSHEET_FILE, TABLE_FILE = "per_query.csv", "tests.csv"
-UNFINISHED = ".unfinished"
-"""Marks a folder while its results are being written."""
 
 _METHOD_KEYS = re.compile(
     r"(schedule|scorer|methods|depth|data\.max_passage_tokens|model\.quantization)(\.|$)"
@@ -78,7 +80,7 @@ def place(
         return output.choose_folder(settings, default, job)
 
     def is_taken(extra: str) -> bool:
-        return any(_is_finished(folder_of(name, extra)) for name in names)
+        return any(is_finished(folder_of(name, extra)) for name in names)
 
     # Another method, or an audit, often follows a plain evaluation of the same model. A sweep's
     # jobs must all get the same names, whatever their folders hold.
@@ -91,41 +93,31 @@ def place(
     return whole, [whole / name if settings.output_dir else folder_of(name) for name in names]
 
 
-def _is_finished(folder: Path) -> bool:
-    """Without labels, the run is the only result."""
-    has_result = any((folder / name).exists() for name in (METRICS_FILE, RUN_FILE))
-    return has_result and not (folder / UNFINISHED).exists()
-
-
-def is_done(folder: Path, settings: EvaluationSettings) -> bool:
-    """Whether the folder holds the scores that these settings ask for."""
-    if settings.overwrite or not (_is_finished(folder) and (folder / METRICS_FILE).exists()):
+def is_done(folder: Path, basis: Basis) -> bool:
+    """Whether the folder holds an evaluation on this basis. It refuses one on another."""
+    if not is_finished(folder):
         return False
-    inputs = filter(None, (settings.run, settings.data.test, settings.data.qrels))
-    if settings.run and max(map(_changed, inputs)) > _changed(folder / METRICS_FILE):
-        return False
-    saved = json.loads((folder / METRICS_FILE).read_bytes())
-    measures = {str(parse_measure(name, settings.relevant_from)) for name in settings.metrics}
-    if saved.get("baseline_run") != settings.baseline or measures - set(saved.get(RERANKED, ())):
-        return False
-    wanted = json.loads(json.dumps(settings.provenance))
-    if settings.order == "original" and not settings.schedule.shuffles:
-        wanted.pop("seed", None)  # Training tests its model under its own.
-    return wanted.items() <= saved.get("settings", {}).items()
+    if not (saved := Basis.read(folder)):
+        raise InputError(
+            f"{folder} holds an evaluation that does not record what it rests on. "
+            "Choose another output_dir=, or replace it with overwrite=true."
+        )
+    basis.require_of(saved, folder)
+    return True
 
 
-def check_folder(folder: Path, settings: EvaluationSettings) -> None:
+def check_folder(folder: Path, settings: EvaluationSettings, *, is_one_set: bool = True) -> None:
+    """Refuses before the work, if its results could not be saved."""
     if is_run_folder(folder):
         raise InputError(f"{folder} holds a training run: evaluate into another output_dir=")
-    if not (folder / UNFINISHED).exists():
-        output.refuse_to_overwrite(folder, result_files(folder, settings), settings)
-
-
-def result_files(folder: Path, settings: EvaluationSettings) -> list[str]:
-    """With `run=`, any of the folder's runs may be the very one that is being scored."""
-    files = [METRICS_FILE, PER_QUERY_FILE, SPREADSHEET_FILE, REPORT_FILE, TABLE_FILE]
-    rivals = sorted(file.name for file in folder.glob("method-[0-9]*-*.trec"))
-    return files if settings.run else [*files, RUN_FILE, *rivals]
+    ledger, earlier = ledger_of(folder), results_in(folder, with_runs=not settings.run)
+    names = [*SCORE_FILES, BASIS_FILE, *[RUN_FILE] * (not settings.run)]
+    ledger.check((names if is_one_set else [TABLE_FILE]) + [REPORT_FILE] * settings.report)
+    if {*earlier} - {BASIS_FILE} and not (settings.overwrite or ledger.is_half_written):
+        output.refuse_to_overwrite(folder, earlier)
+    baseline = settings.baseline and Path(settings.baseline).expanduser().resolve()
+    if any(baseline == (folder / name).resolve() for name in earlier):
+        raise InputError(f"{baseline} would be replaced by the result: choose another output_dir=")
 
 
 def _method_parts(
@@ -139,7 +131,7 @@ def _method_parts(
         is_group = key in ("schedule", "scorer")
         value, before = (
             OmegaConf.select(each, f"{key}.name" if is_group else key)
-            for each in (config, OmegaConf.create(dict(trained)))
+            for each in (config, OmegaConf.create(escaped(trained)))
         )
         is_swept = job is not None and key in job.parts
         if value != before and not is_swept:
@@ -155,11 +147,6 @@ def _stem(settings: EvaluationSettings) -> str:
 
 def _run_folder(member: str) -> Path:
     return Path(member).expanduser().absolute().parent
-
-
-def _changed(file: str | Path) -> float:
-    path = Path(file).expanduser()
-    return path.stat().st_mtime if path.exists() else 0.0
 
 
 def _short(name: str) -> str:

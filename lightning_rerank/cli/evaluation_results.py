@@ -1,58 +1,68 @@
 """Saving and printing an evaluation's results."""
 
 import logging
-import re
-import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
+from lightning_rerank.basis import Basis
 from lightning_rerank.cli import output
-from lightning_rerank.cli.evaluation_folders import (
+from lightning_rerank.cli.evaluation_files import (
     REPORT_FILE,
     SPREADSHEET_FILE,
     TABLE_FILE,
-    UNFINISHED,
-    result_files,
+    ledger_of,
+    results_in,
+    run_file_name,
 )
 from lightning_rerank.data.trec import write_run
+from lightning_rerank.disk import scratch
 from lightning_rerank.evaluation.assessment import Evaluation
-from lightning_rerank.evaluation.names import RUN_FILE
+from lightning_rerank.evaluation.names import METRICS_FILE, RUN_FILE
 from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.evaluation.report.overview import Overview
 from lightning_rerank.evaluation.report.page import write_page
-from lightning_rerank.evaluation.report.plots import Plot, plot_files, save_plots
+from lightning_rerank.evaluation.report.plots import Plot, save_plots
 from lightning_rerank.evaluation.report.table import Table, printable
 from lightning_rerank.evaluation.report.tables import main_tables, per_query_rows
-from lightning_rerank.evaluation.saved_work import SAVED_WORK
+from lightning_rerank.evaluation.saved_work import remove_saved_work
 from lightning_rerank.evaluation.spreadsheet import write_csv
+from lightning_rerank.ledger import Draft, publish
 
 log = logging.getLogger(__name__)
 
 
-def save_results(evaluations: Mapping[Path, Evaluation], whole: Path) -> dict[Path, dict[str, Any]]:
-    """Returns the metrics by folder. Until all is written, the same command can do it again."""
-    folders, settings = {whole, *evaluations}, next(iter(evaluations.values())).settings
-    for folder in folders:
-        _clear(folder, result_files(folder, settings))
-    for folder, evaluation in evaluations.items():
-        _write_runs(evaluation, folder)
+def save_results(
+    evaluations: Mapping[Path, Evaluation], bases: Mapping[Path, Basis], whole: Path
+) -> dict[Path, dict[str, Any]]:
+    """Returns the metrics by folder. Earlier results stay until all the new ones are written."""
+    settings = next(iter(evaluations.values())).settings
     scored = {folder: each for folder, each in evaluations.items() if each.test.qrels}
-    sections = [(each, _write_details(each, folder)) for folder, each in scored.items()]
-    overview = None
-    if scored and len(evaluations) > 1:
-        overview = Overview({each.name: each.scores for each in scored.values()})
-        write_csv(whole / TABLE_FILE, overview.records())
-        if settings.report:
-            write_page(whole / REPORT_FILE, sections, overview)
     metrics = {folder: each.metrics() for folder, each in scored.items()}
-    for folder, values in metrics.items():
-        output.write_metrics(folder, values)
-    for folder in folders:
-        (folder / UNFINISHED).unlink()
-    shutil.rmtree(whole / SAVED_WORK, ignore_errors=True)
+    with ExitStack() as cleanup:
+        drafts = {each: cleanup.enter_context(scratch(each)) for each in {whole, *evaluations}}
+        for folder, evaluation in evaluations.items():
+            _write_runs(evaluation, drafts[folder])
+            bases[folder].write(drafts[folder])
+        sections = [(each, _write_details(each, drafts[folder])) for folder, each in scored.items()]
+        overview = None
+        if scored and len(evaluations) > 1:
+            overview = Overview({each.name: each.scores for each in scored.values()})
+            write_csv(drafts[whole] / TABLE_FILE, overview.records())
+            if settings.report:
+                write_page(drafts[whole] / REPORT_FILE, sections, overview)
+        for folder, values in metrics.items():
+            output.write_metrics(drafts[folder], values)
+        # With run=, any of the folder's runs may be the very one that is being scored.
+        moves = {
+            ledger_of(folder): Draft(draft, results_in(folder, with_runs=not settings.run))
+            for folder, draft in drafts.items()
+        }
+        publish(moves, marker=METRICS_FILE)
+    remove_saved_work(whole)
 
     for folder, evaluation in evaluations.items():
         _print(evaluation, folder, is_one_of_several=overview is not None)
@@ -63,18 +73,9 @@ def save_results(evaluations: Mapping[Path, Evaluation], whole: Path) -> dict[Pa
     return metrics
 
 
-def _clear(folder: Path, results: list[str]) -> None:
-    """What an earlier evaluation wrote must not pass for this one's."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / UNFINISHED).touch()
-    for file in (*(folder / name for name in results), *plot_files(folder)):
-        file.unlink(missing_ok=True)
-
-
 def _write_runs(evaluation: Evaluation, folder: Path) -> None:
     for number, (label, reranking) in enumerate(evaluation.outcome.rerankings.items()):
-        name = re.sub(r"\W+", "-", label)[-60:].strip("-")
-        write_run(folder / (f"method-{number}-{name}.trec" if number else RUN_FILE), reranking.run)
+        write_run(folder / run_file_name(number, label), reranking.run)
 
 
 def _write_details(evaluation: Evaluation, folder: Path) -> list[Plot]:

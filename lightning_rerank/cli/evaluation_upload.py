@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rerank.cli.config_file import ConfigFile
-from lightning_rerank.cli.evaluation_folders import REPORT_FILE
+from lightning_rerank.cli.evaluation_files import REPORT_FILE, results_in
 from lightning_rerank.evaluation.names import BASELINE, FIRST_STAGE, RERANKED
 from lightning_rerank.settings.training import LoggerSettings
 
@@ -25,16 +25,16 @@ def upload(
     import wandb
 
     from lightning_rerank.cli.wandb_run import wandb_run
-    from lightning_rerank.evaluation.report.plots import plot_files
 
     with wandb_run(settings, whole, config) as run:
         for name, (folder, metrics) in results.items():
             prefix = "" if folder == whole else f"{name}/"
             log_results(run, metrics, prefix)
-            pictures = (file for file in plot_files(folder) if file.suffix == ".png")
+            pictures = (folder / file for file in results_in(folder) if file.endswith(".png"))
             run.log({f"{prefix}plots/{file.stem}": wandb.Image(str(file)) for file in pictures})
-        if settings.upload_text and (report := whole / REPORT_FILE).exists():
-            run.log({"report": wandb.Html(report.read_text(encoding="utf-8"), inject=False)})
+        if settings.upload_text and REPORT_FILE in results_in(whole):
+            page = (whole / REPORT_FILE).read_text(encoding="utf-8")
+            run.log({"report": wandb.Html(page, inject=False)})
 
 
 def log_results(run: Any, metrics: dict[str, Any], prefix: str = "") -> None:

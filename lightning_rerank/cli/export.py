@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from lightning_rerank.basis import predates_final_model
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.names import METRICS_FILE, RERANKED, VALIDATED
@@ -73,7 +74,8 @@ def _results(run: Path) -> dict[str, dict[str, Any]]:
             raise InputError(f"{path}: {error}") from error
         # A run file, or an export in the run's folder, is evaluated into the same eval/.
         ranker = Path(saved.get("settings", {}).get("checkpoint") or "")
-        if RERANKED in saved and (path.parent == run or ranker.name == "model"):
+        is_current = ranker.name == "model" and not predates_final_model(path.parent, run)
+        if RERANKED in saved and (path.parent == run or is_current):
             name = "validation" if path.parent == run else f"eval/{path.parent.name}"
             found[name] = saved
     return found

@@ -2,14 +2,12 @@
 
 import inspect
 import logging
-import sys
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from hydra.utils import get_object
 from msgspec.structs import replace
 
+from lightning_rerank.cli.loss_source import locate
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import Loss, Objective, PairLoss, Propensity
 from lightning_rerank.settings.run import RunSettings
@@ -49,23 +47,13 @@ def _term(node: dict[str, Any], key: str) -> tuple[float, Loss]:
     weight = node.pop("weight", 1.0)
     if not isinstance(weight, int | float) or not 0 <= weight < float("inf"):
         raise InputError(f"{key}.weight must be a number, at least 0")
-    target = _locate(node.pop("_target_", ""), key)
+    target = locate(node.pop("_target_", ""), key)
     is_class = inspect.isclass(target)
     try:
         inspect.signature(target).bind(*(() if is_class else ("scores", "targets")), **node)
         return weight, target(**node) if is_class else partial(target, **node)
     except (TypeError, InputError) as error:
         raise InputError(f"{key}: {error}") from error
-
-
-def _locate(name: str, key: str) -> Any:
-    sys.path.append(str(Path.cwd()))  # Where a user's own file is.
-    try:
-        return get_object(name)
-    except (ImportError, ValueError) as error:
-        raise InputError(
-            f"{key}._target_: cannot import {name!r}: {error.__cause__ or error}"
-        ) from error
 
 
 def _propensity(loss: LossSettings, list_size: int) -> Propensity | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from lightning_rerank.cli.config_file import is_run_folder
+from lightning_rerank.cli.interpolation import escaped
 from lightning_rerank.cli.run_folder import is_trained
 from lightning_rerank.errors import InputError
 
@@ -45,7 +46,7 @@ def _each_match(argument: str) -> str:
         matches = sorted(filter(is_wanted, Path(path.anchor).glob(pattern)))
     except ValueError as error:
         raise InputError(f"{argument}: {error}") from None
-    if not (paths := [_quoted(str(each)) for each in matches if _is_final(each)]):
+    if not (paths := [_quoted(escaped(str(each))) for each in matches if _is_final(each)]):
         raise InputError(f"{argument} matches no finished {what}")
     return f"{key}=choice({','.join(paths)})"
 

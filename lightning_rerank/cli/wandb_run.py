@@ -35,20 +35,17 @@ def wandb_run(
     config: ConfigFile,
     *,
     group: str | None = None,
-    resume: bool = False,
+    resumed_id: str | None = None,
 ) -> Iterator[wandb.Run]:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    id_file = folder / "wandb" / "id"
-    run_id = id_file.read_text().strip() if resume and id_file.exists() else uuid4().hex[:12]
+    run_id = resumed_id or uuid4().hex[:12]
     given = {key: value for key, value in settings.options.items() if value is not None}
     options: dict[str, Any] = {"name": folder.name, "group": group, "id": run_id} | given
     options |= {"dir": folder, "config": config.values | {"choices": config.choices}}
     options["settings"] = _SETTINGS | given.get("settings", {})
-    options.setdefault("resume", "allow" if resume else None)
-    id_file.parent.mkdir(parents=True, exist_ok=True)
+    options.setdefault("resume", "allow" if resumed_id else None)
     try:
         with _start(options) as run:  # Finishes it with its exit code.
-            id_file.write_text(run.id)
             yield run
     finally:
         wandb.teardown()  # It would hand this job's mode and folder on to a sweep's next.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from lightning_rerank.basis import predates_final_model
 from lightning_rerank.comparison.differences import Setup
 from lightning_rerank.comparison.results import (
     Result,
@@ -88,6 +89,9 @@ class Search:
                 result = with_shuffled(result, read_evaluation(twin, measure))
         parent = folder.absolute().parent
         if parent.name == EVALUATIONS and self._is_training_run(parent.parent):
+            is_the_runs = Path(result.evaluation.keys.get("checkpoint", "")).name == "model"
+            if is_the_runs and predates_final_model(folder, parent.parent):
+                raise InputError("training has replaced the model that was evaluated")
             return with_training(result, parent.parent, self._read_setup(parent.parent))
         return result
 

@@ -21,8 +21,8 @@ from lightning_rerank.evaluation.jobs import Job, Worker
 from lightning_rerank.evaluation.names import RERANKED
 from lightning_rerank.evaluation.outcome import AuditRankings, Outcome, Reranking
 from lightning_rerank.evaluation.rivals import Rival, read_rivals
-from lightning_rerank.evaluation.saved_work import describe_files
 from lightning_rerank.evaluation.testset import TestSet
+from lightning_rerank.model.files import model_version
 from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.ranking.consistency import aggregate
 from lightning_rerank.ranking.driver import ScoreLists, as_run
@@ -93,13 +93,14 @@ class Lab:
 
     def _load(self, checkpoint: str | None, folder: Path, world: World) -> Worker:
         blueprint, model = self._blueprints[checkpoint], self._settings.model
-        sources = blueprint.adapter, blueprint.base.name
-        files = world.on_first(lambda: list(map(describe_files, sources)))
+        base, adapter = blueprint.base, blueprint.adapter
+        files = world.on_first(
+            lambda: [model_version(base.name, base.revision), adapter and model_version(adapter)]
+        )
         scorer = blueprint.for_settings(self._settings, world.device)
         backbone = scorer.backbone
         rounding = world.device.type, backbone.hardware.precision, backbone.tokens_per_pass
-        weights = blueprint.spec, files, blueprint.base.revision
-        identity = [weights, rounding, model.fast, self._settings.seed]
+        identity = [blueprint.spec, files, rounding, model.fast, self._settings.seed]
         return Worker(scorer, identity, folder, world)
 
     def _rerank(self, name: str, label: str, worker: Worker, outcome: Outcome) -> Reranking:

@@ -9,6 +9,8 @@ FIRST_STAGE, BASELINE = "first_stage", "baseline"
 RERANKED, SHUFFLED = "reranked", "reranked_shuffled"
 VALIDATED = FIRST_STAGE, RERANKED, SHUFFLED
 """The systems that a training run reports."""
+START = "start"
+"""What its model scored before the first step."""
 
 MEASURE = "nDCG@10"
 """Validation and the audit use no other."""

@@ -1,18 +1,18 @@
 """Rankings that are kept until an evaluation ends, so that an interrupted one can go on."""
 
-import hashlib
+from contextlib import suppress
 from importlib.metadata import distributions
 from pathlib import Path
 
 import msgspec
 
+from lightning_rerank.basis import digest
 from lightning_rerank.evaluation.cost import Cost
 from lightning_rerank.ranking.ranked import Ranked
 
 SAVED_WORK = ".progress"
 
 _PACKAGES = ("lightning-rerank", "torch", "transformers")
-_LARGEST_READ = 2**30  # Bytes. Reading a large model's shards would take as long as loading it.
 
 
 class Piece(msgspec.Struct):
@@ -26,8 +26,7 @@ class SavedWork:
     """The first pieces of one job. It is found by `identity`: all that could change them."""
 
     def __init__(self, folder: Path, identity: object) -> None:
-        described = msgspec.msgpack.encode([identity, _versions()])
-        self._folder = folder / SAVED_WORK / hashlib.blake2b(described, digest_size=16).hexdigest()
+        self._folder = folder / SAVED_WORK / digest(identity, _versions())
 
     def read(self) -> list[Piece]:
         pieces: list[Piece] = []
@@ -52,16 +51,10 @@ def _versions() -> list[str]:
     return sorted({f"{n} {found.version}" for n in _PACKAGES for found in distributions(name=n)})
 
 
-def describe_files(folder: str | Path | None) -> dict[str, str]:
-    """Changes when a model folder's files do. A hub name has none: its commit identifies it."""
-    path = Path(folder).expanduser() if folder else None
-    files = sorted(filter(Path.is_file, path.iterdir())) if path and path.is_dir() else []
-    return {file.name: _describe(file) for file in files}
-
-
-def _describe(file: Path) -> str:
-    status = file.stat()
-    if status.st_size > _LARGEST_READ:
-        return f"{status.st_size} bytes at {status.st_mtime_ns}"
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
+def remove_saved_work(folder: Path) -> None:
+    saved = folder / SAVED_WORK
+    for file in saved.glob(f"{'[0-9a-f]' * 32}/[0-9]*.msgpack"):
+        file.unlink()
+    for emptied in (*saved.glob(f"{'[0-9a-f]' * 32}/"), saved):
+        with suppress(OSError):
+            emptied.rmdir()

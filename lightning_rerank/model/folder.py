@@ -8,8 +8,9 @@ from transformers.utils import cached_file
 
 from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.model.adapter import ADAPTER_FILES
+from lightning_rerank.model.files import SPEC_FILE
 from lightning_rerank.model.loading import BaseModel
-from lightning_rerank.model.saving import SPEC_FILE, RerankerSpec, read_spec
+from lightning_rerank.model.saving import RerankerSpec, read_spec
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
 _WITHOUT_SPEC = (

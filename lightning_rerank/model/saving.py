@@ -9,14 +9,15 @@ import torch
 from peft import PeftModel
 from transformers import PreTrainedTokenizerBase
 
+from lightning_rerank.disk import scratch
 from lightning_rerank.errors import InputError, RerankError
+from lightning_rerank.model.files import SPEC_FILE
 from lightning_rerank.prompt.chat import ChatFrame
 from lightning_rerank.settings.base import Count, Precision
 from lightning_rerank.settings.model import Quantization
 from lightning_rerank.settings.scorer import ScorerSettings
 
 FORMAT_VERSION = 1
-SPEC_FILE = "reranker.json"
 
 
 class Grading(msgspec.Struct, frozen=True):
@@ -58,32 +59,27 @@ def save_model(
     weights: dict[str, torch.Tensor] | None = None,
     files: dict[str, str] | None = None,
 ) -> None:
-    """Writes beside `folder` and then swaps, so that a failed save leaves the last model whole.
+    """Makes a new folder, whole or not at all.
 
     `weights` stand in for the model's own, where those are sharded. `files` are added to it.
     """
-    new, old = (folder.with_name(f".{folder.name}.{state}") for state in ("saving", "replaced"))
-    for leftover in (new, old):
-        shutil.rmtree(leftover, ignore_errors=True)
     # By default PEFT asks the hub whether the vocabulary has grown.
     options = {"save_embedding_layers": False} if isinstance(model, PeftModel) else {}
     try:
-        if spec.has_weights:
-            model.save_pretrained(str(new), state_dict=weights, **options)
-        (new / "README.md").unlink(missing_ok=True)  # PEFT's card, with every field left blank.
-        tokenizer.save_pretrained(new)
-        for name, text in (files or {}).items():
-            (new / name).write_text(text, encoding="utf-8")
-        (new / SPEC_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(spec)) + b"\n")
-        for file in new.glob("*.safetensors"):  # They are created for their owner alone.
-            shutil.copymode(new / SPEC_FILE, file)
+        with scratch(folder.parent) as draft:
+            new = draft / folder.name
+            if spec.has_weights:
+                model.save_pretrained(str(new), state_dict=weights, **options)
+            (new / "README.md").unlink(missing_ok=True)  # PEFT's card, with every field blank.
+            tokenizer.save_pretrained(new)
+            for name, text in (files or {}).items():
+                (new / name).write_text(text, encoding="utf-8")
+            (new / SPEC_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(spec)) + b"\n")
+            for file in new.glob("*.safetensors"):  # They are created for their owner alone.
+                shutil.copymode(new / SPEC_FILE, file)
+            new.rename(folder)
     except Exception as error:  # On a full disk, the tokenizer raises a bare Exception.
-        shutil.rmtree(new, ignore_errors=True)
         raise RerankError(f"Cannot save {folder}: {error}") from error
-    if folder.exists():
-        folder.rename(old)
-    new.rename(folder)
-    shutil.rmtree(old, ignore_errors=True)
 
 
 def read_spec(folder: Path) -> RerankerSpec:

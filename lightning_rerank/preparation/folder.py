@@ -1,7 +1,7 @@
 """The folder that `prepare` writes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,9 @@ import msgspec
 
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.data.trec import run_lines
-from lightning_rerank.disk import locked, replacing
+from lightning_rerank.disk import locked, scratch
 from lightning_rerank.errors import InputError
+from lightning_rerank.ledger import Draft, Ledger, publish
 from lightning_rerank.preparation.splitting import Sides
 from lightning_rerank.preparation.summary import is_model_labelled
 
@@ -22,6 +23,11 @@ _SUMMARY = "summary.json"
 _RESULTS = (_SUMMARY, "train.jsonl", "val.jsonl", "test.jsonl", *_QRELS, *_RUNS.values())
 
 
+class _Summary(msgspec.Struct):
+    sides: dict[str, Any]
+    shared_answers: dict[str, Any]
+
+
 @contextmanager
 def claimed(folder: Path, inputs: Iterable[str | None], *, overwrite: bool) -> Iterator[None]:
     """Holds the folder for this process, if writing to it would lose nothing unasked."""
@@ -30,9 +36,11 @@ def claimed(folder: Path, inputs: Iterable[str | None], *, overwrite: bool) -> I
         if Path(path).expanduser().resolve() in results:
             raise InputError(f"{path} would be replaced by the result: choose another --output")
     with locked(folder):
-        if (found := [name for name in _RESULTS if (folder / name).exists()]) and not overwrite:
+        ledger = _ledger(folder)
+        ledger.check(_RESULTS)
+        if (found := ledger.files()) and not (overwrite or ledger.is_half_written):
             raise InputError(
-                f"{folder} already holds {', '.join(found)}. "
+                f"{folder} already holds {', '.join(sorted(found))}. "
                 "Choose another --output, or replace them with --overwrite."
             )
         yield
@@ -55,12 +63,27 @@ def write(
     for name, run in runs.items():
         files[_RUNS[name]] = map(str.encode, run_lines(run, "teacher"))
     files[_SUMMARY] = iter([msgspec.json.format(msgspec.json.encode(summary))])
-    with ExitStack() as written:
-        for name, lines in reversed(files.items()):  # So that the summary is moved in last.
-            with written.enter_context(replacing(folder / name)).open("wb") as file:
+    with scratch(folder) as draft:
+        for name, lines in files.items():
+            with (draft / name).open("wb") as file:
                 file.writelines(line + b"\n" for line in lines)
-        for name in _RESULTS:
-            (folder / name).unlink(missing_ok=True)
+        publish({_ledger(folder): Draft(draft, _RESULTS)}, marker=_SUMMARY)
+
+
+def _ledger(folder: Path) -> Ledger:
+    return Ledger(folder, "prepare", _recognise)
+
+
+def _recognise(folder: Path) -> list[str]:
+    """The results in a folder that has no ledger, as far as its summary implies them."""
+    try:
+        sides = msgspec.json.decode((folder / _SUMMARY).read_bytes(), type=_Summary).sides
+    except (OSError, msgspec.DecodeError):
+        return []
+    qrels = [name for name, covered in _QRELS.items() if sides.keys() & covered]
+    runs = [name for side, name in _RUNS.items() if side in sides]
+    named = {_SUMMARY, *(f"{side}.jsonl" for side in sides), *qrels, *runs}
+    return [name for name in _RESULTS if name in named]
 
 
 def _lines(lists: Iterable[RankingList], teacher: str | None) -> Iterator[bytes]:

@@ -8,9 +8,10 @@ from transformers.utils import cached_file
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
+from lightning_rerank.model.files import SPEC_FILE, model_version
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel
-from lightning_rerank.model.saving import SPEC_FILE
+from lightning_rerank.model.saving import read_spec
 from lightning_rerank.preparation.cross_encoder import CrossEncoder
 from lightning_rerank.preparation.teacher_labels import Teacher
 from lightning_rerank.ranking.reranker import Reranker
@@ -22,7 +23,9 @@ def load_teacher(name: str, device: str, precision: str) -> Teacher:
     hardware = Hardware.choose(device, precision)
     if spec := _find(name, SPEC_FILE):
         reranker = Reranker.from_pretrained(name, device=device, precision=hardware.precision)
-        version = _version(spec.parent, hardware)
+        version, saved = _version(spec.parent, hardware), read_spec(spec.parent)
+        if not saved.revision and (saved.adapter or not saved.has_weights):
+            version += model_version(saved.base_model)  # A folder, which may change under it.
         return Teacher(name, version, partial(_score, reranker), partial(_only_orders, reranker))
     if not (config := _find(name, "config.json")):
         raise InputError(f"--teacher {name}: no such model, in a folder or on the hub")

@@ -13,8 +13,9 @@ import torch
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
+from lightning_rerank.model.files import SPEC_FILE
 from lightning_rerank.model.loading import BaseModel
-from lightning_rerank.model.saving import SPEC_FILE, Grading, read_spec
+from lightning_rerank.model.saving import Grading, read_spec
 from lightning_rerank.prompt.rank_llm import read_template
 from lightning_rerank.ranking.highlights import Highlights
 from lightning_rerank.ranking.method import Method

@@ -1,28 +1,49 @@
 """`checkpoints/last.ckpt`: written whole or not at all, and read without running code."""
 
+import logging
 import os
+import zlib
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lightning_rerank.disk import replacing
 from lightning_rerank.errors import InputError, first_line
+from lightning_rerank.training.run_files import (
+    CHECKPOINT,
+    DAMAGED_CHECKPOINT,
+    PREVIOUS_CHECKPOINT,
+    RunFiles,
+)
 
 FORMAT_VERSION = 1
+
+log = logging.getLogger(__name__)
 
 
 class CheckpointFile(TorchCheckpointIO):
     """Lightning's own would hold a second copy in memory, and a third in the temporary folder."""
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+    def __init__(self, files: RunFiles) -> None:
+        super().__init__()
+        self._files = files
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], *_: Any, **__: Any) -> None:
+        path, previous = (self._files.folder / name for name in (CHECKPOINT, PREVIOUS_CHECKPOINT))
+        self._files.ledger.claim([CHECKPOINT, PREVIOUS_CHECKPOINT])
+        previous.unlink(missing_ok=True)  # So that the disk never holds three.
         try:
-            with replacing(Path(path)) as partial, partial.open("wb") as file:
-                torch.save(checkpoint | {"format_version": FORMAT_VERSION}, file)
-                file.flush()
-                os.fsync(file.fileno())
+            with replacing(path) as partial:
+                with partial.open("wb") as file:
+                    torch.save(checkpoint | {"format_version": FORMAT_VERSION}, file)
+                    file.flush()
+                    os.fsync(file.fileno())
+                if path.exists():
+                    path.replace(previous)
         except (OSError, RuntimeError) as error:  # torch wraps the file's error in its own.
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
             raise OSError(f"Cannot write {path} ({cause}). Any earlier one is whole.") from error
@@ -40,3 +61,30 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if (version := checkpoint["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}: upgrade lightning-rerank")
     return checkpoint
+
+
+def restore_checkpoint(files: RunFiles) -> None:
+    """Leaves the newest intact checkpoint as `last.ckpt`."""
+    last, previous = files.folder / CHECKPOINT, files.folder / PREVIOUS_CHECKPOINT
+    if is_intact(last):
+        return
+    if not is_intact(previous):
+        raise InputError(
+            f"Cannot resume from {last}: it is damaged, and no earlier checkpoint is intact. Train "
+            f"on in another output_dir= with checkpoint={last.with_suffix('')}, or start over "
+            "with overwrite=true."
+        )
+    files.ledger.claim([CHECKPOINT, DAMAGED_CHECKPOINT])
+    if last.exists():  # A kill may come between the two renames of a save.
+        kept = last.replace(files.folder / DAMAGED_CHECKPOINT)
+        log.warning(f"{last} is damaged, and is now {kept.name}. Going on from {previous.name}.")
+    previous.replace(last)
+
+
+def is_intact(checkpoint: Path) -> bool:
+    """A checkpoint is a zip file with checksums, which torch does not compare when it maps one."""
+    try:
+        with ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except (FileNotFoundError, BadZipFile, EOFError, ValueError, RuntimeError, zlib.error):
+        return False

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.loggers import Logger
 from msgspec.structs import replace
@@ -15,7 +16,8 @@ from lightning_rerank.data.datamodule import RankingDataModule
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.splits import Split
 from lightning_rerank.distributed.world import World
-from lightning_rerank.errors import InputError, NonFiniteError
+from lightning_rerank.errors import InputError, NonFiniteError, RerankError, first_line
+from lightning_rerank.evaluation.names import RERANKED, SHUFFLED, START
 from lightning_rerank.losses import Objective
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.ranking.method import Method
@@ -28,10 +30,12 @@ from lightning_rerank.training.callbacks.monitor import Monitor, progress_bar
 from lightning_rerank.training.checkpoint_file import CheckpointFile, read_checkpoint
 from lightning_rerank.training.module import RerankerModule
 from lightning_rerank.training.propensity import estimate_offline
-from lightning_rerank.training.snapshot import save_snapshot
+from lightning_rerank.training.run_files import PROPENSITY_FILE, RunFiles
+from lightning_rerank.training.snapshot import take_snapshot
 from lightning_rerank.training.strategies import choose_strategy
 from lightning_rerank.training.targets import all_targets
 from lightning_rerank.training.validation import Validation
+from lightning_rerank.training.verdict import with_verdict
 
 log = logging.getLogger(__name__)
 
@@ -98,52 +102,51 @@ class Training:
         load = partial(self.blueprint.for_training, settings.model, self.hardware, shards)
         return RerankerModule(world.together(load), self.objective, settings, world)
 
-    def fit(
-        self, module: RerankerModule, checkpoint: Path, folder: Path, loggers: list[Logger]
-    ) -> dict[str, Any]:
+    def fit(self, module: RerankerModule, files: RunFiles, loggers: list[Logger]) -> dict[str, Any]:
         """Returns the best model's validation metrics."""
         settings, world, steps = self.settings, self.world, self.data.steps
-        save = partial(save_snapshot, module, self.blueprint, self.list_size)
+        snapshot = partial(take_snapshot, module, self.blueprint, self.list_size)
         progress = progress_bar(disable=not world.is_first)
         monitor = Monitor(settings.trainer.log_every_n_steps, progress)
-        checkpoints = Checkpoints(
-            checkpoint, settings.checkpoint_interval, save, world, self._facts
-        )
+        checkpoints = Checkpoints(files, settings.checkpoint_interval, snapshot, world, self._facts)
         # An epoch of a small file may be a step or two, and validation would then be the run.
         interval = settings.validate_every or math.ceil(max(steps.per_epoch, len(steps) / 10))
         keeper = KeepBest(
             self.validation,
             checkpoints,
             monitor,
-            save,
-            folder,
+            snapshot,
+            files,
             interval=interval,
             patience=settings.patience,
         )
         if self._estimates_offline:
-            world.on_first(lambda: self._save_propensity(folder / "propensity.json"))
+            world.on_first(lambda: self._save_propensity(files))
         self._announce()
-        trainer = self._trainer(module, loggers, [monitor, checkpoints, keeper])
+        trainer = self._trainer(module, files, loggers, [monitor, checkpoints, keeper])
         try:
             with progress:
                 trainer.fit(module, self.data, ckpt_path=self._resume_from)
         except NonFiniteError as error:
-            kept = [str(path) for path in (checkpoint.parent, folder / "model") if path.exists()]
-            outcome = f"Kept {' and '.join(kept)}" if kept else "Nothing was saved yet"
-            raise NonFiniteError(f"{error}. {outcome}. Try a lower optim.lr.") from None
-        best = dict(keeper.best)
-        timing = {"best_step": best.pop("step"), "steps": keeper.step}
-        return best | timing | {"seconds": round(checkpoints.seconds, 1)}
+            kept = f"Kept what {files.folder} held" if keeper.step else "No step was taken"
+            raise NonFiniteError(f"{error}. {kept}. Try a lower optim.lr.") from None
+        except torch.OutOfMemoryError as error:
+            raise RerankError(
+                f"{first_line(error)}\nRun the command again with model.tokens_per_pass="
+                f"{module.backbone.tokens_per_pass // 2} or model.activation_checkpointing=true. "
+                "It goes on from its last checkpoint."
+            ) from None
+        metrics = dict(keeper.best)
+        metrics |= {"best_step": metrics.pop("step"), "steps": keeper.step}
+        metrics["seconds"] = round(checkpoints.seconds, 1)
+        if (first := keeper.history[0])["step"] == 0:  # A stored run may not have validated it.
+            metrics[START] = {system: first[system] for system in (RERANKED, SHUFFLED)}
+        return with_verdict(metrics, self.validation.caveats)
 
     def _recall(self, path: Path) -> None:
         checkpoint = read_checkpoint(path)
-        facts = checkpoint.get("facts", self._facts)
-        if facts["data"] != self._facts["data"]:
-            raise InputError(
-                f"The training or validation lists have changed since {path} was saved. "
-                "Restore them, choose another output_dir=, or start over with overwrite=true."
-            )
-        self._facts, self.resumed_step = facts, checkpoint["global_step"]
+        self._facts = checkpoint.get("facts", self._facts)
+        self.resumed_step = checkpoint["global_step"]
         log.info(f"Resuming after step {self.resumed_step}.")
 
     def _announce(self) -> None:
@@ -162,7 +165,11 @@ class Training:
             )
 
     def _trainer(
-        self, module: RerankerModule, loggers: list[Logger], callbacks: list[Callback]
+        self,
+        module: RerankerModule,
+        files: RunFiles,
+        loggers: list[Logger],
+        callbacks: list[Callback],
     ) -> Trainer:
         world = self.world
         return Trainer(
@@ -170,7 +177,7 @@ class Training:
             strategy=choose_strategy(module),
             devices=world.size // world.nodes,
             num_nodes=world.nodes,
-            plugins=[world.cluster, CheckpointFile()],
+            plugins=[world.cluster, CheckpointFile(files)],
             precision=self.hardware.precision,  # type: ignore[arg-type]
             max_steps=len(self.data.steps),
             max_epochs=1,
@@ -189,7 +196,9 @@ class Training:
         reference = self.reference.for_inference(self.hardware.device, self.hardware.precision)
         estimate_offline(propensity, reference, lists, self.settings, self.world)
 
-    def _save_propensity(self, path: Path) -> None:
+    def _save_propensity(self, files: RunFiles) -> None:
         assert self.objective.propensity is not None
-        self.objective.propensity.save(path)
+        with files.adding() as draft:
+            self.objective.propensity.save(draft / PROPENSITY_FILE)
+        path = files.folder / PROPENSITY_FILE
         log.info(f"Saved the propensities. Reuse them with loss.propensity={path}")

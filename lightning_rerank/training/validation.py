@@ -9,7 +9,7 @@ from lightning_rerank.data.splits import Split
 from lightning_rerank.data.trec import write_run
 from lightning_rerank.distributed.reranking import rerank_together
 from lightning_rerank.distributed.world import World
-from lightning_rerank.evaluation.caveats import find_caveats, is_void
+from lightning_rerank.evaluation.caveats import find_caveats
 from lightning_rerank.evaluation.metrics import (
     PerQuery,
     first_stage_run,
@@ -51,11 +51,6 @@ class Validation:
         self._depth = depth
         self._seed = seed
         self.caveats = find_caveats(self._lists, self._qrels, [MEASURE])
-
-    @property
-    def has_first_stage(self) -> bool:
-        """Whether it means anything to beat the order that the lists came in."""
-        return not is_void(self.caveats, FIRST_STAGE, MEASURE)
 
     def run(self, scorer: Scorer, world: World) -> Outcome:
         lists, method, depth = self._lists, self._method, self._depth

@@ -50,12 +50,12 @@ def change_weights(folder):
     save_file({name: 2 * weight for name, weight in load_file(file).items()}, file)
 
 
-def fail_to_save(command, overrides, folder):
+def fail_to_save(command, overrides):
     """The ranking is done, and then its results cannot be written."""
-    (obstacle := folder / ".metrics.json.partial").mkdir(parents=True)
-    with pytest.raises(SystemExit, match=r"metrics\.json\.partial"):
-        command("evaluate", *overrides)
-    obstacle.rmdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lightning_rerank.cli.output.METRICS_FILE", "nowhere/metrics.json")
+        with pytest.raises(SystemExit, match="No such file"):
+            command("evaluate", *overrides)
 
 
 def change_data(folder):
@@ -82,7 +82,7 @@ def test_saved_work_serves_only_the_same_ranking(
     model = shutil.copytree(trained / "model", tmp_path / "model")
     test = shutil.copy(gold / "val.jsonl", tmp_path / "test.jsonl")
     shared = [f"checkpoint={model}", f"data.test={test}", f"output_dir={tmp_path / 'out'}"]
-    fail_to_save(command, shared, tmp_path / "out")
+    fail_to_save(command, shared)
 
     if callable(change):
         change(tmp_path)
@@ -107,7 +107,7 @@ def test_saved_work_does_not_outlive_an_adapters_commit_on_the_hub(
     publish("a" * 40)
     shared = ["checkpoint=someone/ranker", f"data.test={gold / 'val.jsonl'}"]
     shared.append(f"output_dir={tmp_path / 'out'}")
-    fail_to_save(command, shared, tmp_path / "out")
+    fail_to_save(command, shared)
     if is_new:
         change_weights(tmp_path)
         publish("b" * 40)

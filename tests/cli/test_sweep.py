@@ -149,7 +149,7 @@ def test_a_sweeps_validation_rankings_are_scored_on_other_labels(train, command,
 
     command("evaluate", *scoring)
     for changed in (sweep / "seed-1" / "validation.trec", Path("other.txt")):
-        changed.touch()
+        changed.write_text(changed.read_text().replace("q1 ", "q99 "))
         with pytest.raises(SystemExit, match="1"):  # Stale scores are neither kept nor replaced.
             command("evaluate", *scoring)
         command("evaluate", *scoring, "overwrite=true")

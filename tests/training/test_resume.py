@@ -6,7 +6,9 @@ import shutil
 import signal
 import time
 from functools import partial
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 import torch
@@ -21,7 +23,7 @@ from tests.runs import adapter, checkpoint, finish, logged, metrics, start, wait
 NOISY = ["model.lora.dropout=0.1", "model.neftune_alpha=5", "optim.lr=0.002"]
 DDP = ["trainer=ddp", "trainer.devices=2"]
 STOPS_ITSELF = """
-import os, signal
+import os, signal, torch
 from lightning_rerank.losses import FirstLoss
 
 class Stops(FirstLoss):
@@ -31,6 +33,8 @@ class Stops(FirstLoss):
         self.calls += 1
         if os.environ.get("STOP_AT") == str(self.calls) and os.environ.get("LOCAL_RANK") != "0":
             os.kill(os.getpid(), signal.SIGTERM)
+        if os.environ.get("FULL_AT") == str(self.calls):
+            raise torch.OutOfMemoryError("CUDA out of memory.")
         return super().pair_losses(scores, targets)
 """
 
@@ -70,7 +74,7 @@ def test_five_kills_at_random_moments_change_nothing(train, arguments, gold, tmp
     overrides += ["checkpoint_every=3", "validate_every=10"]
     folder, rng = tmp_path / "killed", random.Random(0)
     validated = "validation nDCG@10"
-    for after in ("steps of 4", validated, validated, "steps of 4", validated):
+    for after in ("steps of 4", "Step 10: v", validated, "steps of 4", validated):
         process = start(*arguments(folder, *overrides), start_new_session=True)
         wait_for(process, after)
         time.sleep(rng.uniform(0, 0.4))
@@ -99,8 +103,11 @@ def test_a_run_goes_on_with_other_devices_and_another_logger(stop_at, tmp_path):
     assert difference.norm() < 0.001 * adapter(whole, "checkpoints/last", "lora_B").norm()
 
 
-def test_a_run_that_ran_out_of_memory_goes_on_with_less(stop_at, tmp_path):
-    folder = stop_at(2, tmp_path / "run")
+def test_a_run_that_ran_out_of_memory_goes_on_with_less(stop_at, tmp_path, monkeypatch):
+    monkeypatch.setenv("FULL_AT", "3")
+    with pytest.raises(SystemExit, match=r"out of memory.\n.* model.tokens_per_pass=512 or"):
+        stop_at(None, folder := tmp_path / "run")
+    monkeypatch.delenv("FULL_AT")
     thrift = "model.tokens_per_pass=1", "model.activation_checkpointing=true", "checkpoint_every=1"
     resumed, whole = stop_at(None, folder, *thrift), stop_at(None, tmp_path / "whole")
     assert logged(resumed, "train/loss") == pytest.approx(logged(whole, "train/loss"), rel=1e-3)
@@ -108,7 +115,7 @@ def test_a_run_that_ran_out_of_memory_goes_on_with_less(stop_at, tmp_path):
 
 def test_sigterm_reaches_the_ranks_that_the_command_started(arguments, tmp_path):
     process = start(*arguments(tmp_path, *DDP, "trainer.max_steps=99999", "validate_every=20"))
-    wait_for(process, "validation nDCG@10")
+    wait_for(process, "Step 20: validation")
     process.terminate()
     assert "run the command again." in finish(process, 143)
     assert checkpoint(tmp_path)["global_step"] >= 20
@@ -163,6 +170,27 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(stop_at, tmp_path):
     assert_identical(stop_at(None, folder), stop_at(None, tmp_path / "whole"))
 
 
+def cut_short(data):
+    return data[:1000]
+
+
+def flip_a_weight(data):
+    with ZipFile(BytesIO(data)) as archive:
+        weight = archive.read(next(each for each in archive.namelist() if each.endswith("data/0")))
+    return data.replace(weight, bytes(len(weight)), 1)
+
+
+@pytest.mark.parametrize("damage", [cut_short, flip_a_weight])
+def test_a_run_goes_on_from_the_checkpoint_before_a_damaged_one(stop_at, tmp_path, capsys, damage):
+    file = stop_at(5, tmp_path / "run") / "checkpoints" / "last.ckpt"
+    file.write_bytes(damage(file.read_bytes()))
+    resumed = stop_at(None, tmp_path / "run")
+    printed = capsys.readouterr().err
+    assert f"{file} is damaged" in printed
+    assert "Resuming after step 4" in printed
+    assert_identical(resumed, stop_at(None, tmp_path / "whole"))
+
+
 def test_a_damaged_checkpoint_is_named_and_kept(stop_at, tmp_path):
     file = stop_at(1, tmp_path / "run") / "checkpoints" / "last.ckpt"
     file.write_bytes(file.read_bytes()[:1000])
@@ -206,4 +234,4 @@ def test_an_adapter_trains_on_a_fully_fine_tuned_model(train, tmp_path):
 
 def test_it_stops_after_validations_with_no_gain(train, tmp_path):
     still = ["optim.lr=1e-12", "trainer.max_steps=50", "validate_every=2"]
-    assert metrics(train(tmp_path, *still, "patience=3"))["steps"] == 8
+    assert metrics(train(tmp_path, *still, "patience=3"))["steps"] == 6

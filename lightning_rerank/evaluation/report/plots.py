@@ -40,19 +40,11 @@ def save_plots(evaluation: Evaluation, folder: Path) -> list[Plot]:
     plots = []
     for name, figure in _figures(evaluation):
         (folder / "plots").mkdir(exist_ok=True)
-        for file in (files := _files(folder, name)):
+        files = [folder / "plots" / f"{name}.{suffix}" for suffix in _FORMATS]
+        for file in files:
             figure.savefig(file)
         plots.append(Plot(files[0], _CAPTIONS[name], figure.get_figwidth() > 5))
     return plots
-
-
-def plot_files(folder: Path) -> list[Path]:
-    """Those that `save_plots` wrote."""
-    return [file for name in _CAPTIONS for file in _files(folder, name) if file.exists()]
-
-
-def _files(folder: Path, name: str) -> list[Path]:
-    return [folder / "plots" / f"{name}.{suffix}" for suffix in _FORMATS]
 
 
 def _figures(evaluation: Evaluation) -> Iterator[tuple[str, "Figure"]]:

@@ -3,13 +3,11 @@
 import gc
 import logging
 import math
-import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from transformers import PreTrainedTokenizerBase
 from lightning_rerank.data.augmentation import reorder
 from lightning_rerank.data.lists import Qrels, RankingList, query_key
 from lightning_rerank.data.splits import Split
+from lightning_rerank.disk import scratch
 from lightning_rerank.distributed.queries import group_queries, map_groups
 from lightning_rerank.distributed.reranking import scoring_with_progress
 from lightning_rerank.distributed.world import World
@@ -33,9 +32,9 @@ from lightning_rerank.settings.run import RunSettings
 from lightning_rerank.settings.scorer import AttentionSettings
 from lightning_rerank.training.attention.choice import choose
 from lightning_rerank.training.attention.evidence import Evidence
+from lightning_rerank.training.run_files import BEST_MODEL
 from lightning_rerank.training.validation import Outcome, Validation
-
-_SCRATCH = ".attention-"
+from lightning_rerank.training.verdict import with_verdict
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ class Tuned(NamedTuple):
     """On validation, ranked as `evaluate.py` would, and what was chosen."""
 
     def save(self, folder: Path) -> None:
-        save_model(folder / "model", None, self.tokenizer, self.spec)
+        save_model(folder / BEST_MODEL, None, self.tokenizer, self.spec)
         self.outcome.write(folder)
 
 
@@ -80,7 +79,6 @@ class Tuning:
         log.info(f"Reading {spec.base_model}'s attention on {len(self._prompts):,} prompts.")
         log.info(describe_cuts(self._blueprint.layout, self._prompts))
         heads = self._blueprint.base.heads
-        self._world.on_first(lambda: _remove_leftovers(folder))
         with gather(self._load(), self._prompts, self._qrels, folder, self._world) as evidence:
             tried = choose(spec.scorer, heads, evidence)
         gc.collect()  # Frees the model, of which the chosen heads may need fewer layers.
@@ -102,7 +100,9 @@ class Tuning:
             tuned_on=tuple(sorted({query_key(each.query) for each in self._prompts})),
         )
         metrics = outcome.metrics | {"tuning": chosen, "seconds": seconds}
-        return Tuned(spec, self._blueprint.tokenizer, outcome, metrics)
+        return Tuned(
+            spec, self._blueprint.tokenizer, outcome, with_verdict(metrics, validation.caveats)
+        )
 
     def _parts(self, ranking: RankingList) -> list[RankingList]:
         """Shuffled, or a head would win by favouring the positions where answers tend to be.
@@ -121,12 +121,6 @@ class Tuning:
         return scorer
 
 
-def _remove_leftovers(folder: Path) -> None:
-    """A killed run leaves its evidence behind."""
-    for scratch in folder.glob(f"{_SCRATCH}*"):
-        shutil.rmtree(scratch)
-
-
 def _describe(settings: AttentionSettings, available: int) -> str:
     calibration = f"λ = {settings.lambda_}" if settings.calibrate else "no calibration"
     if not (heads := settings.chosen_heads):
@@ -143,9 +137,8 @@ def gather(
     world: World,
 ) -> Iterator[Evidence]:
     """Runs each prompt once. The evidence lies in `folder` for as long as it is used."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch:
-        evidence = Evidence(Path(scratch), qrels, world)
+    with scratch(folder) as place:
+        evidence = Evidence(place, qrels, world)
         scorer = scorer.with_every_pass(by_head=scorer.layout.settings.heads == "auto")
         with scoring_with_progress(scorer, "Reading", len(prompts), world, evidence.add) as score:
             groups = group_queries(prompts, scorer, max(map(len, prompts)), world)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
+from functools import partial
 from typing import Any, NoReturn
 
 from lightning import Callback, Trainer
@@ -14,6 +14,7 @@ from lightning import Callback, Trainer
 from lightning_rerank.distributed.signals import on_sigterm
 from lightning_rerank.distributed.world import World
 from lightning_rerank.errors import Interrupted
+from lightning_rerank.training.run_files import CHECKPOINT, RunFiles, WriteFolder
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +27,16 @@ class Checkpoints(Callback):
 
     def __init__(
         self,
-        path: Path,
+        files: RunFiles,
         interval: int | timedelta,
-        save_model: Callable[[Path], None],
+        snapshot: Callable[[int], WriteFolder],
         world: World,
         facts: dict[str, Any],
     ) -> None:
         """`facts` say what the run rests on, beyond its settings."""
-        self._path = path
+        self._files = files
         self._interval = interval
-        self._save_model = save_model
+        self._snapshot = snapshot
         self._world = world
         self._facts = facts
         self._started = self._saved_at = time.monotonic()
@@ -67,8 +68,10 @@ class Checkpoints(Callback):
         if trainer.global_step > self._saved_step:
             for logger in trainer.loggers:
                 logger.save()
-            self._save_model(self._path.with_suffix(""))
-            trainer.save_checkpoint(self._path, weights_only=False)  # Last: it marks both as done.
+            write = self._snapshot(trainer.global_step)
+            self._world.on_first(partial(self._files.save_last, write))
+            # Last, as it marks both as done.
+            trainer.save_checkpoint(self._files.folder / CHECKPOINT, weights_only=False)
             self._saved_step, self._saved_at = trainer.global_step, time.monotonic()
 
     @contextmanager
@@ -81,7 +84,8 @@ class Checkpoints(Callback):
             yield
 
     def _stop(self) -> NoReturn:
-        log.info(f"Stopped, with step {self._saved_step} saved.")
+        step = self._saved_step
+        log.info(f"Stopped, with step {step} saved." if step else "Stopped before the first step.")
         raise Interrupted
 
     def on_save_checkpoint(self, _: Trainer, __: Any, checkpoint: dict[str, Any]) -> None:
