@@ -1,4 +1,4 @@
-"""Train and evaluate LLM listwise rerankers whose results do not depend on input order."""
+"""Train and evaluate LLM listwise rerankers, and remove their bias towards input order."""
 
 from typing import TYPE_CHECKING, Any
 
