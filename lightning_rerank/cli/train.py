@@ -59,14 +59,13 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
         check_folder(default_folder(testing), replace(testing, overwrite=True))
     test = read_test_set(testing) if testing else None
     train, val = _read_splits(settings, test, None if stage is Stage.NEW else folder.saved_basis())
-    basis = training_basis(settings, loss, train, val)
-    if folder.find_stage(basis) is Stage.TRAINED and is_complete:
+    if is_complete and folder.find_stage(training_basis(settings, loss, train, val)) is stage:
         if testing and test and (saved := Basis.read(default_folder(testing))):
             evaluation_basis(testing, test, None).require_of(saved, default_folder(testing))
         log.info(f"Skipping {path}, which is finished.")
         return
     group = path.parent.absolute().name if job else None
-    run = _Run(settings, loss, resolved(config), path, group, basis, train, val, test)
+    run = _Run(settings, loss, resolved(config), path, group, train, val, test)
     try:
         on_every_rank(run, settings.trainer)
     except Interrupted:  # Said here, as any rank may be the first to go.
@@ -96,7 +95,6 @@ class _Run:
     config: ConfigFile
     path: Path
     group: str | None
-    basis: Basis
     train: TrainingLists | None
     """None for the attention scorer, which is only tuned."""
     val: Split
@@ -104,6 +102,9 @@ class _Run:
 
     def __call__(self, world: "World") -> None:
         self._wandb: Any = None
+        self._basis = world.together(
+            lambda: training_basis(self.settings, self.loss, self.train, self.val)
+        )
         with ExitStack() as self._open:
             # Ranks that a launcher started may have read different times off the clock.
             self.path, stage = world.on_first(self._claim)
@@ -128,7 +129,7 @@ class _Run:
         from lightning_rerank.training.checkpoint_file import restore_checkpoint
 
         self._open.enter_context(locked(self.path, wait_seconds=_LOCK_SECONDS))
-        if (stage := self._folder.find_stage(self.basis)) is Stage.INTERRUPTED:
+        if (stage := self._folder.find_stage(self._basis)) is Stage.INTERRUPTED:
             restore_checkpoint(self._folder.files)
         return self.path, stage
 
@@ -161,7 +162,7 @@ class _Run:
         def begin() -> None:
             self._connect(resume=resume)
             # Last, so that a run that cannot start costs nothing.
-            self._folder.begin(self.basis, resume=resume)
+            self._folder.begin(self._basis, resume=resume)
             opened = open_loggers(self.path, self._wandb, training.resumed_step)
             loggers.extend(self._open.enter_context(opened))
 
@@ -183,7 +184,7 @@ class _Run:
         tuned = tuning.fit(self.path)
 
         def save() -> None:
-            self._folder.begin(self.basis, resume=False)
+            self._folder.begin(self._basis, resume=False)
             with self._folder.files.adding(BEST_MODEL) as draft:
                 tuned.save(draft)
             if self._wandb:
