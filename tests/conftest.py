@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -7,7 +8,7 @@ import torch
 from hypothesis import settings
 
 from lightning_rerank.cli.main import run
-from tests import tiny
+from tests import tiny, warm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -18,6 +19,13 @@ torch.set_num_threads(1)
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["LIGHTNING_RERANK_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_processes():
+    gc.freeze()  # Each full collection would walk all the libraries' objects.
+    with warm.serving():
+        yield
 
 
 @pytest.fixture(scope="session")
