@@ -54,14 +54,20 @@ def wandb_run(
 @contextmanager
 def uploading_model(run: wandb.Run, folder: Path) -> Iterator[None]:
     """Waits at the end for as long as its size needs, where `finish_timeout` would cut it off."""
-    artifact = run.log_artifact(str(folder), f"model-{run.id}", "model")
+    artifact = None
+    with _only_warning(folder):
+        artifact = run.log_artifact(str(folder), f"model-{run.id}", "model")
     yield
-    if run.offline or run.disabled:
-        return
-    seconds = _LEAST_UPLOAD + artifact.size // _SLOWEST_UPLOAD
+    if artifact is not None and not (run.offline or run.disabled):
+        with _only_warning(folder):
+            artifact.wait(min(_LEAST_UPLOAD + artifact.size // _SLOWEST_UPLOAD, _LONGEST_UPLOAD))
+
+
+@contextmanager
+def _only_warning(folder: Path) -> Iterator[None]:
     try:
-        artifact.wait(min(seconds, _LONGEST_UPLOAD))
-    except (wandb.Error, ValueError) as error:
+        yield
+    except Exception as error:  # wandb's failed requests have no common class.
         log.warning(f"W&B has not confirmed the upload of {folder}: {first_line(error)}")
 
 

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
@@ -74,10 +76,17 @@ def test_with_no_server_it_goes_on_offline(arguments, tmp_path):
 
 
 class Service(BaseHTTPRequestHandler):
-    """Says enough for a run to start."""
+    """Says enough for a run to start. It refuses files, and is slow to refuse an artifact."""
+
+    refused = b"createRunFiles|Artifact"
 
     def do_POST(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if b"createArtifact(" in request:
+            time.sleep(2)
+        if re.search(self.refused, request):
+            self.send_error(400)
+            return
         project = {"id": "p", "name": "project", "entity": {"id": "e", "name": "team"}}
         data = {"upsertBucket": {"bucket": {"id": "r", "name": "r", "project": project}}}
         self.send_response(200)
@@ -102,3 +111,25 @@ def test_a_connection_that_dies_during_the_run_does_not_hang_it(arguments, tmp_p
             server.shutdown()
     finish(process)
     assert metrics(tmp_path / "run")["steps"] == 20
+
+
+@pytest.mark.parametrize(
+    ("refused", "reason"),
+    [(Service.refused, "400"), (b"createRunFiles", "validation error")],
+    ids=["a late answer", "an answer that makes no sense"],
+)
+def test_a_models_upload_is_waited_for_and_never_stops_the_job(
+    arguments, tmp_path, monkeypatch, refused, reason
+):
+    monkeypatch.setattr(Service, "refused", refused)
+    asked = ["logger=wandb", "logger.upload_model=true"]
+    asked += ["+logger.options.settings.finish_timeout=0.5"]
+    with ThreadingHTTPServer(("127.0.0.1", 0), Service) as server:
+        Thread(target=server.serve_forever).start()
+        environment = account(tmp_path, KEY, server.server_port)
+        try:
+            printed = finish(start(*arguments(tmp_path / "run", *asked), environment=environment))
+        finally:
+            server.shutdown()
+    assert re.search(f"W&B has not confirmed the upload.*{reason}", printed), printed
+    assert metrics(tmp_path / "run")["steps"] == 3
