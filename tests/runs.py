@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -70,6 +71,15 @@ def adapter(folder, model="model", only=""):
 
 def checkpoint(folder):
     return torch.load(folder / "checkpoints" / "last.ckpt", "cpu", weights_only=True)
+
+
+def card_code(folder, monkeypatch):
+    """What the card's code defines, when it is run in the export's folder."""
+    code = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.S)[1]
+    assert not re.search("lightning|peft", code)
+    monkeypatch.chdir(folder)
+    exec(code, names := {})
+    return names
 
 
 def wandb_records(folder):

@@ -10,7 +10,7 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.export.rank_llm import TEMPLATE_FILE
+from lightning_rerank.export.rank_llm import RELEASE, TEMPLATE_FILE
 from lightning_rerank.model.saving import RerankerSpec
 from lightning_rerank.prompt.generate import SPARE_TOKENS
 from lightning_rerank.prompt.reply import MENTION
@@ -65,6 +65,8 @@ def model_card(
         caveats=provenance.caveats,
         prompt=blueprint.tokenizer.decode([*example.tokens, *next(iter(example.blocks), ())]),
         rank_llm_template=TEMPLATE_FILE if for_rank_llm else None,
+        rank_llm_release=RELEASE,
+        auto_class=blueprint.base.auto_class.__name__,
         warning=warning,
         mention=MENTION,
         spare_tokens=SPARE_TOKENS,

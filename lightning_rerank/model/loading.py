@@ -104,8 +104,6 @@ class BaseModel:
 
         Quantized weights are put on the device. Others stay on the CPU.
         """
-        if not kind:
-            self.check_causal()
         options = loading_options(quantization, hardware) if quantization else {}
         with _loading(self.name):
             loaded: Any = (kind or self.auto_class).from_pretrained(

@@ -9,6 +9,7 @@ from transformers.utils import cached_file
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.files import SPEC_FILE, model_version
+from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.model.saving import read_spec
@@ -20,8 +21,8 @@ from lightning_rerank.scorers.scorer import score_lists
 
 def load_teacher(name: str, device: str, precision: str) -> Teacher:
     """One of our models or a cross-encoder, from a folder or the hub."""
-    hardware = Hardware.choose(device, precision)
     if spec := _find(name, SPEC_FILE):
+        hardware = ModelFolder.find(name).weights().choose_hardware(device, precision)
         reranker = Reranker.from_pretrained(name, device=device, precision=hardware.precision)
         version, saved = _version(spec.parent, hardware), read_spec(spec.parent)
         if not saved.revision and (saved.adapter or not saved.has_weights):
@@ -36,6 +37,7 @@ def load_teacher(name: str, device: str, precision: str) -> Teacher:
             f"--teacher {name} is neither a cross-encoder (a sequence classifier) "
             f"nor a trained reranker (a folder with {SPEC_FILE})"
         )
+    hardware = base.choose_hardware(device, precision)
     score = CrossEncoder(base, hardware)
     return Teacher(name, _version(config.parent, hardware), score)
 

@@ -99,6 +99,7 @@ class Blueprint:
         quantization: Quantization | None = None,
     ) -> Self:
         """A model with no `reranker.json`: an untrained one, or one that was trained elsewhere."""
+        base.check_causal()
         tokenizer = load_tokenizer(base.name, base.revision, base.config)
         spec = RerankerSpec(
             base_model=base.name,
@@ -135,7 +136,7 @@ class Blueprint:
     ) -> Scorer:
         if precision == "auto" and self.spec.precision == "32-true":
             precision = self.spec.precision  # Validation saw fp32 scores.
-        hardware = Hardware.choose(device, precision)
+        hardware = self.base.choose_hardware(device, precision)
         model: torch.nn.Module = self.base.load_weights(hardware, self.spec.quantization)
         if self.adapter:
             model = load_adapter(model, self.adapter)
@@ -155,6 +156,7 @@ class Blueprint:
 
     def for_training(self, settings: ModelSettings, hardware: Hardware, shards: int = 0) -> Scorer:
         """With `shards`, the weights stay on the CPU for the caller to shard."""
+        self.base.check_causal()  # A stored model opens as it is, but is trained no further.
         # Whatever is trained stays in fp32: half precision would round small updates away.
         frozen = bool(self.adapter or settings.lora)
         storage = hardware if frozen else Hardware(hardware.device, "32-true")

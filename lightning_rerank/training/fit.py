@@ -19,7 +19,6 @@ from lightning_rerank.distributed.world import World
 from lightning_rerank.errors import InputError, NonFiniteError, RerankError, first_line
 from lightning_rerank.evaluation.names import RERANKED, SHUFFLED, START
 from lightning_rerank.losses import Objective
-from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.passage_limit import describe_cuts, limit_for_training
 from lightning_rerank.scorers.blueprint import Blueprint
@@ -69,15 +68,15 @@ class Training:
         if resume_from:
             self._recall(resume_from)
 
-        self.hardware = Hardware.choose(world.device, self._facts["precision"])
-        if world.is_sharded and self.hardware.precision == "16-mixed":
-            raise InputError("trainer=fsdp needs trainer.precision=bf16-mixed or 32-true")
         model = replace(settings.model, revision=self._facts["revision"])
         self.blueprint = Blueprint.from_settings(replace(settings, model=model))
         if not resume_from:
             self.blueprint = limit_for_training(self.blueprint, settings, train, val.lists)
         elif limit := self._facts.get("max_passage_tokens"):  # Older runs had the fixed default.
             self.blueprint = self.blueprint.cut_at(limit)
+        self.hardware = self.blueprint.base.choose_hardware(world.device, self._facts["precision"])
+        if world.is_sharded and self.hardware.precision == "16-mixed":
+            raise InputError("trainer=fsdp needs trainer.precision=bf16-mixed or 32-true")
         spec, layout, ips = self.blueprint.spec, self.blueprint.layout, settings.loss.ips
         self._facts |= {"precision": self.hardware.precision, "revision": spec.revision}
         self._facts["max_passage_tokens"] = spec.max_passage_tokens
@@ -193,7 +192,9 @@ class Training:
     def _estimate_propensity(self) -> None:
         propensity, lists = self.objective.propensity, self.data.train_lists
         assert propensity is not None
-        reference = self.reference.for_inference(self.hardware.device, self.hardware.precision)
+        asked = self.hardware.device, self.settings.trainer.precision
+        hardware = self.reference.base.choose_hardware(*asked)
+        reference = self.reference.for_inference(hardware.device, hardware.precision)
         estimate_offline(propensity, reference, lists, self.settings, self.world)
 
     def _save_propensity(self, files: RunFiles) -> None:

@@ -17,7 +17,7 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.rank_llm import as_template, read_template
 from lightning_rerank.scorers.blueprint import Blueprint
 from tests import tiny
-from tests.runs import metrics
+from tests.runs import card_code, metrics
 
 QUERY = "gold [B]\n{num} [2]"
 TEXTS = [
@@ -40,15 +40,6 @@ VARIANTS = {
 def exported(model, folder, *options):
     export.main([str(model), str(folder), *options])
     return folder
-
-
-def card_code(folder, monkeypatch):
-    """What the card's code defines, when it is run in the export's folder."""
-    code = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.S)[1]
-    assert not re.search("lightning|peft", code)
-    monkeypatch.chdir(folder)
-    exec(code, names := {})
-    return names
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -119,7 +110,9 @@ def test_the_card_warns_of_a_model_that_rank_llm_would_misread(train, tmp_path, 
     run = train(tmp_path / "run", *options, "trainer.max_steps=30", "data.val_limit=2")
     folder = exported(run / "model", tmp_path / "export")
     assert (folder / "rank_llm_template.yaml").exists()
-    assert ("wrong token" in (folder / "README.md").read_text()) != learned
+    card = (folder / "README.md").read_text()
+    assert ("wrong token" in card) != learned
+    assert re.search(r"In rank_llm 0\.25\.7, .*`use_logits=True`", card)
 
 
 def test_a_model_with_only_a_template_ranks_as_with_its_spec(writer, command, gold, tmp_path):

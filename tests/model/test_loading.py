@@ -17,9 +17,11 @@ from lightning_rerank.cli import export
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel
+from lightning_rerank.preparation.teacher import load_teacher
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import score_lists
 from tests import tiny
+from tests.runs import card_code
 
 COMMIT = "c0ffee" + "0" * 34
 TEXTS = tiny.WORDS[:4]
@@ -187,11 +189,19 @@ def test_a_model_that_sees_ahead_is_refused_by_every_route(
     assert not [path for path in output.rglob("[!.]*") if path.is_file()]
 
 
+def test_a_stored_model_that_sees_ahead_opens_but_is_not_trained(train, folder, tmp_path):
+    model = train(tmp_path / "run", f"model.name={folder}", "model.lora=null") / "model"
+    edit(model / "config.json", is_causal=False)
+    assert len(Reranker.from_pretrained(model).rank("gold", TEXTS)) == len(TEXTS)
+    with pytest.raises(SystemExit, match="masked LM"):
+        train(tmp_path / "more", f"model.name={folder}", f"checkpoint={model}")
+
+
 def test_a_bert_that_was_trained_as_a_decoder_still_ranks(tmp_path):
     assert len(scores(tiny.save_base(tmp_path, "bert", is_decoder=True))[0]) == len(TEXTS)
 
 
-def test_mistral_with_a_vision_tower_trains_and_exports(train, tmp_path):
+def test_mistral_with_a_vision_tower_trains_and_exports(train, tmp_path, monkeypatch):
     vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
     config = Mistral3Config(
         text_config=tiny.model("mistral").config.to_dict(),
@@ -206,6 +216,8 @@ def test_mistral_with_a_vision_tower_trains_and_exports(train, tmp_path):
         for each in (run / "model", tmp_path / "export")
     )
     assert merged == pytest.approx(adapted, abs=1e-4)
+    by_card = card_code(tmp_path / "export", monkeypatch)["score"]("q", TEXTS)
+    assert sorted(by_card, reverse=True) == pytest.approx(adapted, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -222,6 +234,28 @@ def test_gemma_avoids_fp16_on_a_gpu_without_bf16(monkeypatch, architecture, aske
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
     model = BaseModel("model", None, AutoConfig.for_model(architecture))
     assert model.choose_hardware("auto", asked).precision == chosen
+
+
+def test_gemma_avoids_fp16_by_every_route(train, tmp_path, monkeypatch):
+    """The CPU stands in for a GPU without bf16."""
+    folder = tiny.save_base(tmp_path / "base", "gemma2")
+
+    def choose(_, precision):
+        return Hardware(torch.device("cpu"), "16-mixed" if precision == "auto" else precision)
+
+    dtypes, load_weights = [], BaseModel.load_weights
+
+    def record(model, hardware, *arguments):
+        dtypes.append(hardware.dtype)
+        return load_weights(model, hardware, *arguments)
+
+    monkeypatch.setattr(Hardware, "choose", choose)
+    monkeypatch.setattr(BaseModel, "load_weights", record)
+    offline = ["loss.propensity=offline", "loss.ips.queries=2", "data.val_limit=2"]
+    train(tmp_path / "run", f"model.name={folder}", "trainer.precision=auto", *offline)
+    Reranker.from_pretrained(folder, scorer="attention")
+    load_teacher(str(tmp_path / "run" / "model"), "auto", "auto")
+    assert dtypes == [torch.float32] * 4
 
 
 @pytest.mark.parametrize("in_template", ["", "{{ bos_token }}"])
