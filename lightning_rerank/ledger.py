@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -105,8 +105,11 @@ class Ledger:
                 raise InputError(f"{self.path} lists {name}, which is outside its folder")
         return record
 
-    def _write(self, files: _Digests, **rest: Any) -> None:
-        record = _Record(files, **{"claimed": self._read().claimed} | rest)
+    def _write(
+        self, files: _Digests, arriving: _Digests | None = None, claimed: list[str] | None = None
+    ) -> None:
+        kept = self._read().claimed if claimed is None else claimed
+        record = _Record(files, arriving or {}, kept)
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.path) as file:
             file.write_bytes(msgspec.json.format(msgspec.json.encode(record)))

@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from lightning_rerank.cli.main import run
 from tests import tiny, warm
+from tests.runs import metrics
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -39,7 +40,7 @@ def gold(tmp_path_factory):
     """A folder with train.jsonl and val.jsonl, and 31 random lists in uneven.jsonl."""
     folder = tmp_path_factory.mktemp("gold")
     tiny.write_gold_lists(folder / "train.jsonl", 400)
-    tiny.write_gold_lists(folder / "val.jsonl", 24, seed=1)
+    tiny.write_gold_lists(folder / "val.jsonl", 24, seed=4)  # A few steps do beat the start.
     sizes = [2 + number * 5 % 8 for number in range(31)]
     lists = tiny.random_lists(sizes)
     (folder / "uneven.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(lists))
@@ -93,4 +94,6 @@ def train(command, arguments):
 @pytest.fixture(scope="session")
 def trained(train, tmp_path_factory):
     """A finished run of FIRST. Tests must not change its files."""
-    return train(tmp_path_factory.mktemp("trained"), "trainer.max_steps=10")
+    folder = train(tmp_path_factory.mktemp("trained"), "trainer.max_steps=10")
+    assert metrics(folder)["best_step"] == 10
+    return folder

@@ -63,7 +63,7 @@ def logged(folder, column):
         return [float(row[column]) for row in csv.DictReader(file) if row[column]]
 
 
-def adapter(folder, model="model", only=""):
+def adapter(folder, model="checkpoints/last", only=""):
     (file,) = (folder / model).glob("*.safetensors")
     weights = load_file(file)
     return torch.cat([weights[name].flatten() for name in sorted(weights) if only in name])

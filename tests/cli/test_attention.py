@@ -109,7 +109,7 @@ def test_the_choice_takes_one_pass_over_each_list(tune, tmp_path, monkeypatch, p
 
 
 def test_the_folder_has_no_weights_and_loads_as_what_was_chosen(tuned, evaluate, val, base):
-    assert not [*tuned.glob("model/*.safetensors"), *tuned.glob(".attention-*")]
+    assert not [*tuned.glob("model/*.safetensors"), *tuned.glob(".*-scratch-*")]
     chosen = metrics(tuned)["tuning"]
     scorer = {"lambda": chosen["lambda"], "heads": chosen["heads"]}
     saved = Reranker.from_pretrained(tuned / "model")
@@ -173,11 +173,11 @@ def test_shared_queries_are_left_out_of_tuning(tune, val, tmp_path):
 
 
 def test_wandb_gets_the_choice_and_a_killed_runs_evidence_is_removed(tune, tmp_path):
-    (tmp_path / ".attention-killed").mkdir()
+    (tmp_path / ".lightning-rerank-scratch-killed").mkdir()
     tune(tmp_path, "logger=wandb", "logger.options.mode=offline")
     updates = (each for record in runs.wandb_records(tmp_path)["summary"] for each in record.update)
     assert any("tuning" in (each.key, *each.nested_key) for each in updates)
-    assert not list(tmp_path.glob(".attention-*"))
+    assert not list(tmp_path.glob(".*-scratch-*"))
 
 
 def test_a_tuned_folder_is_not_tuned_again(tuned, command, val, tmp_path):

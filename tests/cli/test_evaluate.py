@@ -32,7 +32,7 @@ def requests(tmp_path):
 
 def test_without_labels_it_writes_the_run_alone(evaluate, trained, requests):
     folder = evaluate(f"checkpoint={trained / 'model'}", f"data.test={requests}", "depth=12")
-    assert [path.name for path in folder.iterdir()] == ["run.trec"]
+    assert [path.name for path in folder.glob("[!.]*")] == ["run.trec"]
     scores = read_run(folder / "run.trec")["7"]
     order = [int(docid) for docid in sorted(scores, key=scores.get, reverse=True)]
     assert sorted(order[:12]) == list(range(12)) != order[:12]

@@ -198,8 +198,8 @@ def test_a_rivals_run_is_never_deleted_silently(evaluate, trained, tmp_path):
     (tmp_path / "out").mkdir()
     write_run(rival := tmp_path / "out" / "method-1-pairwise.trec", {"q0": {"d0": 1}})
     test = f"data.test={tiny.write_gold_lists(tmp_path / 'test.jsonl', 1)}"
-    with pytest.raises(SystemExit, match=r"already holds a run \(method-1-pairwise"):
-        evaluate(f"checkpoint={trained / 'model'}", test)
+    with pytest.raises(SystemExit, match=r"method-1-pairwise.trec was not written by"):
+        evaluate(f"checkpoint={trained / 'model'}", test, "methods=[pairwise]")
     evaluate(f"run={rival}", test)
     evaluate(f"run={rival}", test, "overwrite=true")
     assert rival.exists()

@@ -108,7 +108,7 @@ def test_a_finished_run_is_replaced_only_on_request(train, gold, tmp_path):
 def test_a_folder_that_is_not_ours_is_never_replaced(train, tmp_path):
     precious = tiny.save_base(tmp_path / "model")
     (tmp_path / "config.yaml").write_text("mine: true")
-    with pytest.raises(SystemExit, match="is not from a training run"):
+    with pytest.raises(SystemExit, match="was not written by `train`"):
         train(tmp_path, "overwrite=true")
     assert (precious / "model.safetensors").exists()
 

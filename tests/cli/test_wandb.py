@@ -51,7 +51,7 @@ def test_a_failed_run_shows_as_failed(train, tmp_path):
 def test_a_resumed_run_is_the_same_run(arguments, train, tmp_path):
     overrides = [*OFFLINE, "trainer.max_steps=150", "validate_every=30"]
     process = start(*arguments(tmp_path, *overrides))
-    wait_for(process, "validation nDCG@10")
+    wait_for(process, "Step 30: validation")
     process.terminate()
     finish(process, 143)
     first, second = wandb_records(train(tmp_path, *overrides))["run"]

@@ -185,9 +185,7 @@ def test_checkpoints_hold_the_trainable_weights_alone(trained):
 def test_a_non_finite_step_stops_the_run_and_keeps_the_last_good_one(train, tmp_path, how, every):
     folder = tmp_path / "run"
     breaks = ["loss._target_=own_losses.Breaks", f"+loss.how={how}", "trainer.max_steps=9"]
-    with pytest.raises(
-        SystemExit, match=rf"The {how} is nan at step 4. Kept .*checkpoints and .*model"
-    ):
+    with pytest.raises(SystemExit, match=rf"The {how} is nan at step 4. Kept what .*run held"):
         train(folder, *breaks, f"checkpoint_every={every}", "validate_every=2")
     saved = checkpoint(folder)
     assert saved["global_step"] == 3
@@ -212,7 +210,7 @@ def test_the_best_weights_become_the_model_even_if_later_ones_are_worse(
         "validate_every=2",
     )
     scores = logged(folder, "val/nDCG@10")
-    assert len(scores) == 11  # The last step is validated too.
+    assert len(scores) == 12  # The start and the last step are validated too.
     assert metrics(folder)["reranked"]["nDCG@10"] == pytest.approx(max(scores))
     assert max(scores) > scores[-1]
     command("evaluate", f"checkpoint={folder / 'model'}", f"data.test={opposite}")

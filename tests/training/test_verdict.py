@@ -35,7 +35,7 @@ def test_a_run_that_only_harms_its_start_keeps_the_start(train, tmp_path, monkey
     harm = ["loss=listnet", "~loss.temperature", "~loss.top_k", "loss._target_=harmful.loss"]
     harm += ["trainer.max_steps=20", "validate_every=20"]
     run = train(tmp_path / "run", f"checkpoint={good / 'model'}", *harm)
-    assert torch.equal(adapter(run), adapter(good))
+    assert torch.equal(adapter(run, "model"), adapter(good, "model"))
     assert metrics(run)["reranked"] == metrics(good)["reranked"]
     assert metrics(run)["best_step"] == 0
     assert "did not beat its start" in metrics(run)["verdict"]
