@@ -75,9 +75,10 @@ def scored(items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         if not isinstance(item, RankingList) and (rank := item[1].get("rank")) is not None:
             origin, row = item
-            score = row.setdefault("score", -rank)
+            if (score := row.setdefault("score", -rank)) is None:
+                raise InputError(f"{origin}: it has a rank, but its score is missing")
             is_same = above and all(row.get(k) == above.get(k) for k in ("qid", "query"))
-            if is_same and (rank - above["rank"]) * ((score or 0) - (above["score"] or 0)) > 0:
+            if is_same and (rank - above["rank"]) * (score - above["score"]) > 0:
                 raise InputError(
                     f"{origin}: the ranks and the scores give different orders. Keep one of "
                     "those columns, under the name `rank` if lower is better, or else `score`"

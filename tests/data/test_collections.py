@@ -159,6 +159,7 @@ def test_a_table_of_ids_gets_its_texts_from_the_corpus(files, text, columns):
         ("run", "1 7 2\n1 8 1\n1 9 3", "may be `qid docid rank` or `qid docid score`"),
         ("run", "1 7 0.1\n1 8 0.2", "may be `qid docid score` or `qid docid rank`"),
         ("run", "1 7 1 0.1\n1 8 2 0.2", "line 2: the ranks and the scores give different orders"),
+        ("run", "1 7 1 nan\n1 8 2 0.2", "line 1: it has a rank, but its score is missing"),
         ("run", "query,doc,label\ntides,7,1\ntides,8,0", "may be ids in data.corpus"),
         ("topics.tsv", "<top><num>1<desc>a\n<top><num>01<title>b", "topic 1: expected its query"),
         ("topics.tsv", "Nummer\tFrage\n1\ttides\n01\tNA", "found 'Nummer', 'Frage'. Give"),
@@ -227,3 +228,10 @@ def test_hugging_face_datasets(files, monkeypatch):
             assert trained_on(source, positive) == {"NA": expected, "tides": expected}
     with pytest.raises(InputError, match=r"no split 'test'. Name one of \['train'\]"):
         read_lists("saved")
+
+
+def test_a_table_of_ids_walks_through_the_corpus_once(files, caplog):
+    caplog.set_level("INFO", "lightning_rerank")
+    (files / "ids").write_text("query,doc_id,label\ntides,7,1\ntides,8,0")
+    read_lists("ids", options=ReadOptions(corpus="corpus.tsv"))
+    assert caplog.text.count("corpus.tsv: 4 passages. Read as") == 1

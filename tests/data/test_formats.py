@@ -95,6 +95,8 @@ ONE_ANSWER = {
     },
     "ms-swift, old": {"query": "q", "response": "a", "rejected_response": ["b", "c"]},
     "ms-swift": ASKED | {"positive_messages": said("a"), "negative_messages": said("b", "c")},
+    "ms-swift, in other roles": ASKED
+    | {"positive_messages": said("a", role="user"), "negative_messages": said(*"bc", role="doc")},
     "ms-swift, answered": {
         "messages": ASKED["messages"] + said("a")[0],
         "rejected_response": ["b", "c"],

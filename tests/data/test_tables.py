@@ -91,7 +91,7 @@ def test_without_ids_rows_are_grouped_by_their_query(read):
     ]
 
 
-@pytest.mark.parametrize(("cell", "label"), [("yes", 1), ("NA", None), ("0,5", 0.5)])
+@pytest.mark.parametrize(("cell", "label"), [("yes", 1), ("", None), ("NA", None), ("0,5", 0.5)])
 def test_without_a_header_no_label_is_taken_for_a_negative(read, cell, label):
     assert read(f"q\tthe moon\t{cell}\nq\tice floats\tno\n") == [
         ("auto-q1", "q", [("auto-d1", "the moon", label), ("auto-d2", "ice floats", 0)])
@@ -134,6 +134,7 @@ def test_triples_of_one_query_make_one_list_and_stray_quotes_are_text(read, top)
         (f"खोज\t{'उत्पाद का शीर्षक ' * 2}\t{'उत्पाद का विवरण ' * 2}\nजूते\tलाल\tहल्का", "found 'खोज'"),
         ("Term,Item name,\nred hat,Wool hat,1\nred hat,A cap,0", "found 'Term'"),
         ('{"query": 1, "positive": 7, "negative": 8}', "may be ids in data.corpus"),
+        ("query,text,label\nq,,1\nq,,0", "its passages are all empty"),
         ("query,docid,line,text\nq,P,1,a\nq,P,2,b", r"data.columns.docid=docid\+line"),
         ("q\ta b\t1\nq\tc d\t2", "may be `query passage label` or `query passage rank`"),
         ("x\twhy ice\tIt is cold\t1", "may be `query title passage label` or `qid query"),

@@ -72,11 +72,11 @@ def _are_numbers(cells: Sequence[str]) -> bool:
 
 
 def _pair_layouts(rows: Rows, passage: str) -> list[Layout]:
-    if rows[0] == ["0", "1", "2"] or not rows[0][2]:  # A header by pandas, or one with a gap.
-        return []
     by_query: dict[str, list[str]] = {}
     for query, _, number in rows:
         by_query.setdefault(query, []).append(number)
+    if rows[0] == ["0", "1", "2"] or by_query[rows[0][0]] == [""]:
+        return []  # The header that pandas makes up, or one that lacks a name.
     counts_up = all(each == [str(n + 1) for n in range(len(each))] for each in by_query.values())
     may_be_ranks = counts_up and len(by_query) < len(rows)
     return [("query", passage, role) for role in ["label", "rank"][: 1 + may_be_ranks]]

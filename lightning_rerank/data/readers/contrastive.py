@@ -72,7 +72,8 @@ class Swift(ListRecord):
             for passage in passages or []:
                 messages = passage if isinstance(passage, list) else [passage]
                 instructions += said_by(messages, "system")
-                sides[label].append("\n".join(said_by(messages, "user", "assistant", "")))
+                parts = (each.text for each in messages if each.speaker != "system")
+                sides[label].append("\n".join(parts))
         if len(set(instructions)) > 1:
             notes["lists have several system messages, of which the last is the instruction"] += 1
         candidates = [Candidate("", t, label=label) for label, side in sides.items() for t in side]

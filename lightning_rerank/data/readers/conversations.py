@@ -25,6 +25,14 @@ class Message(Struct):
     sender: str = field(default="", name="from")
     value: str = ""
 
+    @property
+    def speaker(self) -> str:
+        return (self.role or self.sender).strip().lower()
+
+    @property
+    def text(self) -> str:
+        return self.content or self.value
+
 
 class Conversation(ListRecord):
     roles = ListRecord.roles | {
@@ -52,7 +60,7 @@ class Conversation(ListRecord):
 
 
 def said_by(messages: list[Message], *roles: str) -> list[str]:
-    return [m.content or m.value for m in messages if (m.role or m.sender).lower() in roles]
+    return [each.text for each in messages if each.speaker in roles]
 
 
 def _take_apart(prompt: str) -> tuple[str, dict[str, str]]:

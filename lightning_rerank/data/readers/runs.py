@@ -129,5 +129,6 @@ def _passage(corpus: Spool[Candidate], docid: str, origin: str) -> Candidate:
 
 
 def _absent(key: str, value: str, where: str) -> str:
-    hint = "; ids are text, so a spreadsheet's 7.0 or 7 is not 007" if value.isdigit() else ""
+    is_digits = value.removesuffix(".0").isdigit()
+    hint = "; ids are text, so a spreadsheet's 7.0 or 7 is not 007" if is_digits else ""
     return f"{key} {value!r} is not in the {where}{hint}"

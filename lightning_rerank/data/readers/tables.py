@@ -86,13 +86,15 @@ def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
 
 
 def _refuse_other_readings(sample: list[Part], options: ReadOptions, report: Report) -> None:
+    texts = [c.passage for each in sample if not each.lacks_texts for c in each.ranking.candidates]
+    if texts and not any(texts):
+        raise InputError(f"{report.path}: its passages are all empty")
     lists = [part.ranking.candidates for part in sample if part.shape in (Shape.PAIRS, Shape.IDS)]
     if sum(map(_is_disputed, lists)) > len(lists) / 2:
         raise InputError(
             f"{report.path}: most queries have a passage with two different labels, as in a click "
             "log or with several judges. Give each passage one label for its query"
         )
-    texts = [each.text for part in sample for each in part.ranking.candidates]
     if not texts or options.columns.keys() & {"passage", "positive"}:
         return
     as_texts = "If they are texts, name them with data.columns.passage or data.columns.positive"
