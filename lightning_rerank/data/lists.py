@@ -55,8 +55,9 @@ class RankingList(Struct, frozen=True):
     @property
     def labels(self) -> list[float]:
         """Training targets: unjudged is 0, and teacher scores stand in where nothing is judged."""
-        if any(candidate.label is not None for candidate in self.candidates):
-            return [candidate.label or 0.0 for candidate in self.candidates]
+        for each in self.candidates:
+            if each.label is not None:
+                return [candidate.label or 0.0 for candidate in self.candidates]
         return [candidate.teacher_score or 0.0 for candidate in self.candidates]
 
 

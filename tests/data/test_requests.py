@@ -1,12 +1,15 @@
 import gzip
 import json
+from collections import Counter
 from math import inf, nan
 from pathlib import Path
 
 import pytest
 
+from lightning_rerank.data.files.records import Record
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers import read_lists
+from lightning_rerank.data.readers.requests import PlainRequest, Request
 from lightning_rerank.errors import InputError
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -162,3 +165,13 @@ def test_real_rank_llm_requests():
     lists = read_lists(SHARED / "trec-dl19" / "splade.top100.jsonl.gz")
     assert [len(ranking) for ranking in lists] == [100] * 43
     assert all(candidate.text for ranking in lists for candidate in ranking.candidates)
+
+
+def test_plain_requests_read_as_any_other():
+    entries = [
+        passage(docid="007", title="Sea", label="2", score=1, teacher_score=-0.5),
+        passage(docid="", label=None, doc={"text": "Not this."}, url="u"),
+    ]
+    record = Record("", json.loads(line(*entries, qid=7, instruction="Be brief", segment=1)))
+    plain, full = (record.parse(kind).to_list(Counter()) for kind in (PlainRequest, Request))
+    assert repr(plain) == repr(full)

@@ -3,7 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence, Sized
+from itertools import product
 from math import isfinite
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -20,15 +22,13 @@ def name(value: str | int | None, default: str = "") -> str:
 
 def numbered(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
     """Those with no docid get one from their position."""
-    return tuple(
-        each if each.docid else replace(each, docid=f"auto-d{number}")
-        for number, each in enumerate(candidates, start=1)
-    )
+    places = enumerate(candidates, start=1)
+    return tuple([c if c.docid else replace(c, docid=f"auto-d{n}") for n, c in places])
 
 
 def in_neutral_order(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
     """For formats that list the best first, where the order would give the labels away."""
-    return numbered(sorted(candidates, key=lambda candidate: candidate.tiebreak))
+    return numbered(sorted(candidates, key=attrgetter("tiebreak")))
 
 
 def contrasted(candidates: Sequence[Candidate], notes: Counter[str]) -> tuple[Candidate, ...]:
@@ -58,16 +58,17 @@ def check_length(candidates: Sized) -> None:
 
 def check_candidates(candidates: tuple[Candidate, ...]) -> None:
     check_length(candidates)
-    has_teacher = any(candidate.teacher_score is not None for candidate in candidates)
-    docids = set()
-    for index, each in enumerate(candidates):
-        if not isfinite((each.label or 0) + (each.score or 0) + (each.teacher_score or 0)):
-            for key in ("label", "score", "teacher_score"):
-                if not isfinite(value := getattr(each, key) or 0):
-                    raise InputError(f"candidates[{index}].{key} is {json.dumps(value)}")
-        if each.docid in docids:
-            raise InputError(f"duplicate docid {each.docid!r} at candidates[{index}]")
-        docids.add(each.docid)
-        # Unlike a label, a teacher's score has no natural zero to fall back on.
-        if has_teacher and each.teacher_score is None:
-            raise InputError(f"candidates[{index}].teacher_score is missing; give all or none")
+    totals = [(c.label or 0) + (c.score or 0) + (c.teacher_score or 0) for c in candidates]
+    if not isfinite(sum(totals)):
+        for (index, each), key in product(
+            enumerate(candidates), ("label", "score", "teacher_score")
+        ):
+            if not isfinite(value := getattr(each, key) or 0):
+                raise InputError(f"candidates[{index}].{key} is {json.dumps(value)}")
+    if len(set(docids := [each.docid for each in candidates])) < len(docids):
+        index = next(n for n, docid in enumerate(docids) if docids.index(docid) < n)
+        raise InputError(f"duplicate docid {docids[index]!r} at candidates[{index}]")
+    # Unlike a label, a teacher's score has no natural zero to fall back on.
+    if 0 < (scores := [each.teacher_score for each in candidates]).count(None) < len(scores):
+        index = scores.index(None)
+        raise InputError(f"candidates[{index}].teacher_score is missing; give all or none")

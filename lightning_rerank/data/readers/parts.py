@@ -60,7 +60,7 @@ def _with_queries(
             continue
         row = item[1]
         own = row.get("qid", ""), row.get("query", "")
-        if is_whole(row):
+        if type(row.get("passage")) is not str and is_whole(row):
             yield (*own, number), item
             continue
         if own != above and _continues(own, above) and _has_passage(item):

@@ -43,13 +43,13 @@ def candidates_at(origin: str, row: Values) -> list[Candidate]:
 
 
 def _candidates(row: Values) -> list[Candidate]:
-    if has_sides(row):
-        return _sides(row)
     get = row.get
     text, docid = get("passage", ""), get("docid", "")
+    if not text and has_sides(row):
+        return _sides(row)
     if type(docid) is tuple:
         docid = "-".join(docid)
-    label = get("label", get("rating", get("gain")))
+    label = row["label"] if "label" in row else get("rating", get("gain"))
     fields = docid, text, get("title", ""), label, get("score"), get("teacher_score")
     if type(text) is str and list not in map(type, fields) and "positive" not in row:
         return [Candidate(*fields)]

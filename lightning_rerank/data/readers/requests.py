@@ -93,8 +93,18 @@ class Request(ListRecord):
 
     def to_list(self, notes: Counter[str]) -> RankingList:
         query = _Query(self.query) if isinstance(self.query, str) else self.query
-        entries = enumerate(self.candidates)
-        return self._list(query.text, tuple(e.to_candidate(i) for i, e in entries), query.qid)
+        candidates = [entry.to_candidate(index) for index, entry in enumerate(self.candidates)]
+        return self._list(query.text, tuple(candidates), query.qid)
+
+
+class PlainRequest(ListRecord):
+    """A `Request` whose candidates need no mending, so that msgspec makes them, which is faster."""
+
+    query: str
+    candidates: tuple[Candidate, ...]
+
+    def to_list(self, notes: Counter[str]) -> RankingList:
+        return self._list(self.query, self.candidates)
 
 
 class _Hit(_Entry):

@@ -15,7 +15,13 @@ from lightning_rerank.data.readers.contrastive import Swift, Tevatron
 from lightning_rerank.data.readers.conversations import Conversation
 from lightning_rerank.data.readers.options import ReadOptions
 from lightning_rerank.data.readers.passages import candidates_at, has_sides, is_whole
-from lightning_rerank.data.readers.requests import Hits, ListRecord, RankedHits, Request
+from lightning_rerank.data.readers.requests import (
+    Hits,
+    ListRecord,
+    PlainRequest,
+    RankedHits,
+    Request,
+)
 from lightning_rerank.data.readers.roles import ENTRY, SCHEMA
 from lightning_rerank.errors import InputError
 
@@ -77,7 +83,10 @@ class Shapes:
         keys = record.fields.keys()
         if self._chosen:
             record = Record(record.origin, self._renamed(record.fields, kind))
-        parsed = record.parse(kind)
+        try:
+            parsed = record.parse(PlainRequest if kind is Request else kind)
+        except InputError:
+            parsed = record.parse(kind)
         self._note(kind, "", keys)
         for key in kind.nested:
             self._note(kind, f"{key}.", set().union(*record.fields.get(key) or ()))

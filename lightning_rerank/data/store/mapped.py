@@ -15,7 +15,7 @@ from lightning_rerank.data.store.shelf import INDEX, index_row, targets_row
 
 # Packed, a list is read back many times as fast as from nested columns.
 _SCHEMA = pa.schema(dict.fromkeys(("index", "query", "targets", "list"), pa.large_binary()))
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 1 << 20
 _READS_BETWEEN_RELEASES = 64
 _DECODER = msgpack.Decoder(Labelled)
 

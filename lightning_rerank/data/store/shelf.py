@@ -63,7 +63,7 @@ def index_row(labelled: Labelled, drop_unjudged: bool) -> tuple[int, ...]:
         len(ranking.query) + len(ranking.instruction),
         min(sum([len(each.text) + len(each.title) for each in ranking.candidates]), 2**31 - 1),
         has_signal(ranking),
-        all(each.teacher_score is not None for each in ranking.candidates),
+        None not in [each.teacher_score for each in ranking.candidates],
         labelled.judgements is not None,
     )
 
