@@ -18,11 +18,22 @@ def normalised(text: str) -> str:
     return " ".join(words(text)) or text
 
 
-def word_pairs(text: str) -> Iterator[tuple[str, str]]:
-    """Of a normalised text."""
-    return pairwise(["", *text.split(), ""])
+class Repeats:
+    """Tells whether a text holds most of an answer's word pairs: a copy, or more around it.
+
+    Both are `normalised`.
+    """
+
+    def __init__(self, answer: str) -> None:
+        self._words = set(answer.split())
+        self._pairs = set(_pairs(answer.split()))
+
+    def __call__(self, text: str) -> bool:
+        found, needed = text.split(), _NEAR_COPY * len(self._pairs)
+        # Each word that it lacks costs a pair, and words are quicker to count.
+        at_most = len(self._pairs) - len(self._words.difference(found))
+        return at_most >= needed and len(self._pairs.intersection(_pairs(found))) >= needed
 
 
-def repeats(text: str, answer: set[tuple[str, str]]) -> bool:
-    """Whether a normalised text holds most of an answer's word pairs: a copy, or more around it."""
-    return len(answer.intersection(word_pairs(text))) >= _NEAR_COPY * len(answer)
+def _pairs(found: list[str]) -> Iterator[tuple[str, str]]:
+    return pairwise(["", *found, ""])

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lightning_rerank.data.bm25 import Bm25, Found
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.preparation.known import Known
-from lightning_rerank.preparation.matching import is_answer, normalised, repeats, word_pairs
+from lightning_rerank.preparation.matching import Repeats, is_answer, normalised
 from lightning_rerank.preparation.options import Mining
 
 _normalised = lru_cache(maxsize=2**17)(normalised)  # A passage is a negative of many queries.
@@ -75,16 +75,14 @@ class Miner:
 
     def _negatives(self, found: Iterable[Candidate], answers: list[Candidate]) -> set[str]:
         guarded = answers if self.options.guard else []
-        answer_pairs = [set(word_pairs(_normalised(each.passage))) for each in guarded]
+        guards = [Repeats(_normalised(each.passage)) for each in guarded]
         docids: set[str] = set()
         for each in found:
             if len(docids) == self.options.negatives:
                 break
             if is_answer(each):
                 continue
-            if each.label is None and any(
-                repeats(_normalised(each.passage), answer) for answer in answer_pairs
-            ):
+            if each.label is None and any(repeats(_normalised(each.passage)) for repeats in guards):
                 self.counts["Negatives that repeat an answer, left out"] += 1
             else:
                 docids.add(each.docid)

@@ -1,4 +1,5 @@
 import doctest
+import re
 
 import pytest
 from hypothesis import given
@@ -45,8 +46,9 @@ def test_search_in_a_mixed_corpus(mixed, script):
 
 @given(st.text(st.characters(codec="ascii")))
 def test_the_fast_paths_equal_the_plain_ones(text):
-    for function in (words, wording):
-        assert function(text) == function(f"{text}\N{NO-BREAK SPACE}")
+    assert words(text) == re.findall(r"\w+", text.lower())
+    assert words(f"é{text}") == re.findall(r"\w+", f"é{text}".lower())
+    assert wording(text) == wording(f"{text}\N{NO-BREAK SPACE}")
 
 
 def test_the_examples():
