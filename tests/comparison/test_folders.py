@@ -30,8 +30,8 @@ def test_what_is_left_out_is_listed(run, evaluation, compare, train):
     (run("cut") / "metrics.json").write_text('{"reranked": ')
     config = run("edited") / "config.yaml"
     config.write_text(config.read_text() + "[")
-    with pytest.raises(SystemExit, match="cannot import"):
-        train(Path("sweep/typo"), "loss._target_=typo.Loss")
+    with pytest.raises(SystemExit, match="target_modules"):
+        train(Path("sweep/typo"), "model.lora.target_modules=[typo]")
     evaluation("bm25/eval/dl19", LOW)
     Path("sweep/loop").symlink_to("..")
     rows, warnings = compare(".")
