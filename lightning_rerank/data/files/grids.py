@@ -113,7 +113,7 @@ def _rows(
     for number, cells in rows:
         if number < start.line:
             # A title is narrower than its table.
-            if has_other_names and sum(map(bool, cells)) >= len(start.header):
+            if has_other_names and sum(map(bool, cells)) >= sum(map(bool, start.header)):
                 raise InputError(
                     f"{where} {number}: this may be a row of the table, though a header seems to "
                     "follow. Start the table with its header"
