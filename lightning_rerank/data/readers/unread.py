@@ -33,9 +33,11 @@ def refuse_unread(report: Report, options: ReadOptions) -> None:
     roles, unread = report.roles, _doubtful(report, options)
     judging = [name for role in _JUDGING for name in roles.get(role, ())]
     is_judged = judging or options.qrels
-    _refuse_clicks(report.path, judging if is_judged else unread, unread if judging else [])
+    is_table = "candidates" not in roles
+    beside_labels = unread if judging and is_table else []
+    _refuse_clicks(report.path, judging if is_judged else unread, beside_labels)
     role = "negative_id" if "positive_id" in roles and "positive" not in roles else "negative"
-    is_bare_table = "passage" in roles and "candidates" not in roles and not is_judged
+    is_bare_table = is_table and "passage" in roles and not is_judged
     names = [name for name in unread if _may_hold(name, _NEGATIVES, _LABELS) and "." not in name]
     if names and (_has_sides(report) or is_bare_table) and role not in options.columns:
         raise _needs_a_role(report, options, names, role, [*roles.get(role, []), *names])
