@@ -75,7 +75,6 @@ def writer(request, train, tmp_path_factory):
     options += [
         "trainer.max_steps=120",
         "validate_every=120",
-        "data.val_limit=2",
         "model.lora=null",
     ]
     return exported(train(folder / "run", *options) / "model", folder / "export")
