@@ -60,10 +60,11 @@ def _is_final(path: Path) -> bool:
 
 
 def _quote_path(argument: str) -> str:
-    """Hydra's grammar takes a path with `~`, brackets or accents only in quotes."""
+    """Hydra's grammar takes a path or a name with `~`, brackets or accents only in quotes."""
     key, _, value = argument.partition("=")
     is_hydras = value in ("", "null") or value[0] in "'\"[" or "," in value
-    return argument if key not in _PATH_KEYS or is_hydras else f"{key}={_quoted(value)}"
+    is_text = key in _PATH_KEYS or key.startswith("data.columns.")
+    return f"{key}={_quoted(value)}" if is_text and not is_hydras else argument
 
 
 def _quoted(text: str) -> str:
