@@ -166,7 +166,7 @@ def test_after_a_kill_one_of_several_ranks_converts(large, cache):
 
 
 def test_the_one_list_that_does_not_fit_is_found_before_training(large, train, tmp_path):
-    with pytest.raises(SystemExit, match=r"large\.jsonl, line 301: the prompt takes"):
+    with pytest.raises(SystemExit, match=r"large\.jsonl, line 301: the query alone is too long"):
         train(tmp_path / "run", f"data.train={large}", "data.max_passage_tokens=8")
 
 
