@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # Schedules use this module, and must not wait for transforme
 
 _FIELD = re.compile(r"( ?)\{(query|instruction|num)\}")
 _CACHED_MARKUP = 2**12  # Our own pieces of text, which are short.
-_CACHED_BYTES = 24 * 2**20  # About 33,000 passages of 128 tokens.
+_CACHED_BYTES = 8 * 2**20  # About 11,000 passages of 128 tokens.
 LONGEST_TOKEN = 64  # Characters. Bounds the work on a huge passage, most of which is cut.
 
 

@@ -14,7 +14,7 @@ from lightning_rerank.prompt.tokens import LONGEST_TOKEN, one_line
 if TYPE_CHECKING:
     from lightning_rerank.prompt.layout import Layout
 
-_CACHED_BYTES = 8 * 2**20
+_CACHED_BYTES = 4 * 2**20
 
 Parts = list[tuple[str, str]]
 """Each part's title and text."""
