@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +19,11 @@ from lightning_rerank.data.trec import read_qrels
 from lightning_rerank.distributed.world import World
 from lightning_rerank.evaluation.metrics import first_stage_run, judgements, measure
 from lightning_rerank.model.hardware import choose_device
+from lightning_rerank.scorers.attention.scorer import FOOTPRINT, UNCALIBRATED, interpolated
+from lightning_rerank.scorers.attention.tuning import Evidence, choose
 from lightning_rerank.scorers.blueprint import Blueprint
+from lightning_rerank.scorers.scorer import score_lists
 from lightning_rerank.settings.base import Order
-from lightning_rerank.settings.scorer import (
-    FOOTPRINT,
-    UNCALIBRATED,
-    AttentionSettings,
-    interpolated,
-)
-from lightning_rerank.training.attention.choice import choose
-from lightning_rerank.training.attention.evidence import Evidence
-from lightning_rerank.training.attention.tuning import gather
 
 _COMMON = "scorer=attention", "data.max_passage_tokens=128"
 _COLUMNS = "as given", "none", "λ = 0", "λ = 0.5", "λ = 1", "tuned λ", "heads", "footprint"
@@ -45,7 +39,6 @@ class Trial:
         self._scorer: Any = blueprint.for_settings(settings, self._world.device)
         self._heads = blueprint.base.heads
         untuned = settings.scorer
-        assert isinstance(untuned, AttentionSettings)
         with self._evidence(val, "shuffled") as evidence:
             self._with_all = choose(replace(untuned, heads="all"), self._heads, evidence)[0][0]
             self._with_best = choose(untuned, self._heads, evidence)[0][0]
@@ -64,10 +57,16 @@ class Trial:
                 f"{evidence.quality(FOOTPRINT):.3f}",
             ]
 
-    def _evidence(self, split: Split, order: Order) -> AbstractContextManager[Evidence]:
+    @contextmanager
+    def _evidence(self, split: Split, order: Order) -> Iterator[Evidence]:
         depth, qrels = self._settings.depth, judgements(*split)
         prompts = [reorder(r, order, 0, depth).top(depth) for r in split.lists if r.qid in qrels]
-        return gather(self._scorer, prompts, qrels, Path(tempfile.gettempdir()), self._world)
+        with tempfile.TemporaryDirectory() as folder:
+            evidence = Evidence(Path(folder), qrels, self._world.each)
+            scorer = self._scorer.bound(every_pass=True, by_head=True)
+            for prompt in prompts:
+                score_lists(scorer, [prompt], observe=evidence.add)
+            yield evidence
 
 
 def trec(data: Path, model: str) -> Iterator[list[str]]:

@@ -8,7 +8,7 @@ from hydra import compose, initialize_config_dir
 
 from lightning_rerank.cli.config import read_config
 from lightning_rerank.cli.main import CONF
-from lightning_rerank.data.augmentation import Epoch
+from lightning_rerank.data.augmentation import Epoch, position_aware
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.readers import read_lists
 from lightning_rerank.settings.run import RunSettings
@@ -86,7 +86,7 @@ class Job:
         if self.case.task == "train":
             settings = self.settings()
             size, seed = settings.data.list_size, settings.seed
-            epoch = Epoch(lists, settings.augmentation, list_size=size, seed=seed, number=0)
+            epoch = Epoch(lists, position_aware, views=1, list_size=size, seed=seed, number=0)
             lists = [epoch[position] for position in range(len(epoch))]
         count = self.case.lists_per_round
         return [lists[start : start + count] for start in range(0, len(lists), count)]

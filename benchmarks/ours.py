@@ -13,7 +13,7 @@ _TRAINED_SIZE = 0.006  # About the standard deviation of LoRA's B after one epoc
 
 def train(job: Job, clock: Clock, scorer: str, overrides: tuple[str, ...] = ()) -> None:
     """A lap runs from the start of one step of `train.py` to the start of the next."""
-    from lightning_rerank.training.module import RerankerModule
+    from lightning_rerank.module import RerankerModule
 
     def next_lap(*_: Any) -> None:
         clock.stop()

@@ -40,7 +40,7 @@ def train(job: Job, clock: Clock, peer: bool = False, padded: bool = False) -> N
     optimizer = adamw(model)
 
     def loss_of(lists: list[RankingList]) -> torch.Tensor:
-        prompts = [blueprint.layout.encode(ranking, with_answer=True) for ranking in lists]
+        prompts = [blueprint.scorer.encode(ranking, with_answer=True) for ranking in lists]
         rows = [torch.tensor(prompt.tokens + prompt.answer) for prompt in prompts]
         ids = pad_sequence(rows, batch_first=True).to(hardware.device)  # No mask: it is causal.
         answers = [range(len(p.tokens) - 1, len(p.inputs)) for p in prompts]
@@ -52,7 +52,7 @@ def train(job: Job, clock: Clock, peer: bool = False, padded: bool = False) -> N
         with hardware.autocast():
             keep = 0 if peer else ids.new_tensor(kept)
             logits = model(input_ids=ids, logits_to_keep=keep, use_cache=False).logits.float()
-        letters = blueprint.layout.readout[: max(map(len, lists))]
+        letters = blueprint.scorer.tokens[: max(map(len, lists))]
         scores = logits[range(len(lists)), starts][:, letters]
         rank_loss = FirstLoss()(scores, targets_of(lists, hardware.device))
         return 10 * rank_loss + cross_entropy(logits.flatten(0, 1), labels.flatten())
@@ -77,12 +77,12 @@ def rank(job: Job, clock: Clock) -> None:
     def score(windows: Sequence[RankingList]) -> list[list[float]]:
         scores = []
         for window in windows:
-            ids = torch.tensor([blueprint.layout.encode(window).tokens], device=hardware.device)
+            ids = torch.tensor([blueprint.scorer.encode(window).tokens], device=hardware.device)
             logits = model(input_ids=ids, logits_to_keep=1, use_cache=False).logits[0, 0]
-            scores.append(logits[blueprint.layout.readout[: len(window)]].tolist())
+            scores.append(logits[blueprint.scorer.tokens[: len(window)]].tolist())
         return scores
 
-    method = Method(job.settings().schedule, blueprint.spec.scorer, trained_list_size=None)
+    method = Method(job.settings().schedule, blueprint.scorer, trained_list_size=None)
     for lists in job.rounds():
         clock.start()
         method.rerank(lists, score)

@@ -12,7 +12,6 @@ BASIS_FILE = ".basis.json"
 
 # Inputs that are looked up by name.
 LISTS = "the training or validation lists"
-LOSS_SOURCE = "the loss's source files"
 BASE_FILES, BASE_ON_THE_HUB = "the base model's files", "the base model's files on the hub"
 CHECKPOINT_FILES = "the checkpoint's files"
 FINAL_MODEL = "the files that training ended with"
@@ -57,6 +56,11 @@ class Basis(msgspec.Struct, frozen=True):
                 f"{folder} already holds a run, but {'; '.join(changes)}. "
                 "Choose another output_dir=, or replace it with overwrite=true."
             )
+
+
+def source_of(key: str) -> str:
+    """The input that is the user's own code for a key, such as `loss`."""
+    return f"the {key}'s source files"
 
 
 def predates_final_model(evaluation: Path, run: Path) -> bool:

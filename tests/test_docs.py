@@ -12,6 +12,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from lightning_rerank.cli.config import read_config
 from lightning_rerank.cli.evaluate import gather_tests
 from lightning_rerank.cli.main import CONF
+from lightning_rerank.cli.overrides import for_hydra
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
 
@@ -42,7 +43,7 @@ def first_job(arguments):
 def test_documented_commands_compose(name, arguments):
     kind = RunSettings if name == "train" else EvaluationSettings
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        config = compose(name, list(first_job(arguments)))
+        config = compose(name, for_hydra(list(first_job(arguments))))
     if name == "evaluate":
         gather_tests(config)
     assert "_target_" in read_config(config, kind)[1]

@@ -6,6 +6,7 @@
 the base model was made relative. The expected values are what each commit itself computed.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -79,5 +80,6 @@ def test_a_releases_checkpoint_ends_as_its_own_run_did(released, resume, capsys)
     resume()
     assert "Resuming after step 2" in capsys.readouterr().err
     assert metrics(released)["steps"] == 4
+    assert json.loads((released / "model/reranker.json").read_text())["max_passage_tokens"] == 128
     expected = [0.03725, 0.25062, 0.81668, -0.15776]
     assert scores(released / "checkpoints" / "last") == pytest.approx(expected, abs=1e-3)

@@ -4,18 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec import to_builtins
-
 from lightning_rerank.basis import (
     BASE_FILES,
     BASE_ON_THE_HUB,
     CHECKPOINT_FILES,
     LISTS,
-    LOSS_SOURCE,
     Basis,
     digest,
+    source_of,
 )
-from lightning_rerank.cli.loss_source import source_version
 from lightning_rerank.comparison.differences import flatten
 from lightning_rerank.data.lists import Run, fingerprint
 from lightning_rerank.data.splits import Split
@@ -31,15 +28,14 @@ from lightning_rerank.settings.run import RunSettings
 _Inputs = Iterator[tuple[str, str]]
 
 
-def training_basis(
-    settings: RunSettings, loss: dict[str, Any], train: TrainingLists | None, val: Split
-) -> Basis:
+def training_basis(settings: RunSettings, train: TrainingLists | None, val: Split) -> Basis:
     """Its settings are in `config.yaml`."""
     inputs = {LISTS: train.fingerprint(val.lists) if train else fingerprint(val.lists)}
     inputs["the validation labels"] = digest([(val.qrels or {}).get(r.qid) for r in val.lists])
     inputs |= _model(settings)
+    inputs |= {source_of(key): version for key, version in settings.sources.items()}
     if train:
-        inputs |= _loss(settings, loss)
+        inputs |= _propensity(settings)
     return Basis(inputs=inputs)
 
 
@@ -60,11 +56,14 @@ def evaluation_basis(settings: EvaluationSettings, test: TestSet, run: Run | Non
         keys += ["audit", "audit_budget", "audit_size", "audit_shuffles"] * settings.audit
         keys += ["seed"] * _is_random(settings)  # Training tests its model under its own.
         inputs |= _model(settings)
+        inputs |= {
+            source_of(k): v for k, v in settings.sources.items() if k in ("scorer", "schedule")
+        }
         values |= _how_it_runs(settings)
         for label, rival in read_rivals(settings).items():
             if rival.checkpoint:
                 inputs[f"the files of {label}"] = digest(dict(_trained(rival.checkpoint)))
-    values |= {key: to_builtins(getattr(settings, key)) for key in keys}
+    values |= settings.describe(keys)
     return Basis(flatten(values), inputs)
 
 
@@ -110,11 +109,7 @@ def _trained(name: str) -> _Inputs:
     yield BASE_FILES, model_version(base.name, base.revision)
 
 
-def _loss(settings: RunSettings, loss: dict[str, Any]) -> _Inputs:
-    terms = {"loss": loss} | {f"loss.plus.{name}": each for name, each in loss["plus"].items()}
-    sources = [source_version(term.get("_target_", ""), key) for key, term in terms.items()]
-    if any(sources):
-        yield LOSS_SOURCE, digest(sources)
+def _propensity(settings: RunSettings) -> _Inputs:
     propensity, reference = settings.loss.propensity, settings.loss.ips.reference
     if propensity == "offline" and reference:
         yield "the files of loss.ips.reference", digest(dict(_trained(reference)))

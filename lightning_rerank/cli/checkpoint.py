@@ -8,6 +8,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.interpolation import escaped
 from lightning_rerank.errors import InputError
+from lightning_rerank.plugins import Plugin
+from lightning_rerank.scorers import make_scorer
 
 
 def adopt_checkpoint(config: DictConfig) -> None:
@@ -22,8 +24,15 @@ def adopt_checkpoint(config: DictConfig) -> None:
     saved = ModelFolder.find(folder)
     spec = saved.spec
     given, name = config.copy(), str(config.model.name)
+    if "_target_" in (scorer := dict(spec.scorer)):  # Only the user's word makes us import it.
+        supplied = str(config.scorer.get("_target_", ""))
+        if supplied.rpartition(".")[2] != scorer["_target_"].rpartition(".")[2]:
+            raise Plugin.missing("scorer", scorer["_target_"])
+        scorer["_target_"], typed = supplied, typed - {"scorer"}
+    else:
+        scorer = make_scorer(scorer).describe()  # With the keys that came after it was saved.
     with open_dict(config):
-        config.scorer = escaped(msgspec.to_builtins(spec.scorer))
+        config.scorer = escaped(scorer)
         config.model.name = escaped(spec.base_model)
         if "model.quantization" not in typed:
             config.model.quantization = spec.quantization

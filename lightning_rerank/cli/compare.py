@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 from rich.console import Console
 
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
-from lightning_rerank.cli.main import CONF
+from lightning_rerank.cli.defaults import register
 from lightning_rerank.comparison.baseline import add_tests, choose_baseline
 from lightning_rerank.comparison.differences import INCIDENTAL_GROUPS, Keys, Setup, flatten
 from lightning_rerank.comparison.folders import Search
@@ -27,6 +27,7 @@ from lightning_rerank.evaluation.names import MEASURE
 from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.spreadsheet import as_csv
 from lightning_rerank.ledger import Draft, Ledger, publish
+from lightning_rerank.settings.base import CONF
 
 _FORMATS: dict[str, Callable[[Comparison], str]] = {
     "markdown": as_markdown,
@@ -93,7 +94,10 @@ def _read_setup(folder: Path) -> Setup:
         for group, option in config.choices.items()
         if group not in INCIDENTAL_GROUPS and not group.startswith("hydra/")
     }
-    return Setup(keys, choices, _implied_by(tuple(choices.items())) if choices else {})
+    implied = _implied_by(tuple(choices.items())) if choices else {}
+    # A key that came after the run was made has its default, unless all its section is off.
+    later = {k: v for k, v in implied.items() if keys.get(k.rpartition(".")[0]) != "null"}
+    return Setup(later | keys, choices, implied)
 
 
 @cache
@@ -103,6 +107,7 @@ def _implied_by(choices: tuple[tuple[str, str], ...]) -> Keys:
     overrides = [
         f"{'+' * ('@' in group)}{group}={option}" for group, option in choices if option != "null"
     ]
+    register()
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
             config: Any = OmegaConf.to_container(compose("train", overrides))

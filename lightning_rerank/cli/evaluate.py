@@ -1,7 +1,6 @@
 """The `evaluate` command."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from lightning_rerank.cli.bases import evaluation_basis
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved, typed_keys
 from lightning_rerank.cli.config_file import ConfigFile
-from lightning_rerank.cli.evaluation_folders import check_folder, is_done, name_tests, place
+from lightning_rerank.cli.evaluation_folders import check_folders, is_done, name_tests, place
 from lightning_rerank.cli.evaluation_upload import upload
 from lightning_rerank.cli.interpolation import escaped
 from lightning_rerank.cli.ranks import on_every_rank
@@ -52,7 +51,7 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     names = name_tests(settings.for_each_test())
     whole, folders = place(settings, names, config, job)
     if not job:  # A sweep's job may be done already, which takes the data and the model to tell.
-        _check_folders(settings, whole, folders)
+        check_folders(settings, whole, folders)
 
     run = read_run(settings.run) if settings.run else None
     tests = [read_test_set(each, run) for each in settings.for_each_test()]
@@ -88,13 +87,6 @@ def evaluate(
     return call.rerank(world).get(folder, {})
 
 
-def _check_folders(settings: EvaluationSettings, whole: Path, folders: Sequence[Path]) -> None:
-    if whole not in folders:
-        check_folder(whole, settings, is_one_set=False)
-    for folder, each in zip(folders, settings.for_each_test(), strict=True):
-        check_folder(folder, each)
-
-
 class _Part(NamedTuple):
     name: str
     folder: Path
@@ -116,7 +108,7 @@ class _Call:
         folders = [part.folder for part in self.parts]
         for folder in sorted({self.folder, *folders}):
             locks.enter_context(locked(folder))
-        _check_folders(self.settings, self.folder, folders)  # One may have been filled meanwhile.
+        check_folders(self.settings, self.folder, folders)  # One may have been filled meanwhile.
 
     def rerank(self, world: "World") -> dict[Path, dict[str, Any]]:
         # Scoring an existing run needs no model, and this takes seconds to import.
@@ -135,8 +127,9 @@ class _Call:
         self, outcomes: dict[str, Outcome], run: Run | None = None
     ) -> dict[Path, dict[str, Any]]:
         # These import SciPy, which a mistake in the settings should not cost.
-        from lightning_rerank.cli.evaluation_results import save_results
+        from lightning_rerank.cli.printing import print_evaluations
         from lightning_rerank.evaluation.assessment import Evaluation
+        from lightning_rerank.evaluation.saving import save_results
 
         evaluations = {}
         for name, folder, settings, test, _ in self.parts:
@@ -144,7 +137,8 @@ class _Call:
             ranked = run_without(run or outcome.run, test.self_matches)
             evaluations[folder] = Evaluation(name, settings, test, ranked, outcome)
         bases = {part.folder: part.basis for part in self.parts}
-        metrics = save_results(evaluations, bases, self.folder)
+        metrics, overview = save_results(evaluations, bases, self.folder)
+        print_evaluations(evaluations, overview, self.folder)
         if self.config:
             results = {evaluations[folder].name: (folder, each) for folder, each in metrics.items()}
             upload(results, self.folder, self.settings.logger, self.config)

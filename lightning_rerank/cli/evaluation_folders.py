@@ -7,22 +7,14 @@ from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
-from lightning_rerank.basis import BASIS_FILE, Basis
-from lightning_rerank.cli import output
+from lightning_rerank.basis import Basis
 from lightning_rerank.cli.config import typed_keys
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
-from lightning_rerank.cli.evaluation_files import (
-    REPORT_FILE,
-    SCORE_FILES,
-    TABLE_FILE,
-    is_finished,
-    ledger_of,
-    results_in,
-)
 from lightning_rerank.cli.interpolation import escaped
 from lightning_rerank.cli.run_folder import is_validation_run
-from lightning_rerank.cli.sweep import SweepJob
+from lightning_rerank.cli.sweep import SweepJob, choose_folder
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.folder import check_folder, is_finished
 from lightning_rerank.evaluation.names import EVALUATIONS, RUN_FILE
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
@@ -77,7 +69,7 @@ def place(
 
     def folder_of(name: str, extra: str = "") -> Path:
         default = default_folder(settings, _short(name + suffix + extra))
-        return output.choose_folder(settings, default, job)
+        return choose_folder(settings, default, job)
 
     def is_taken(extra: str) -> bool:
         return any(is_finished(folder_of(name, extra)) for name in names)
@@ -106,18 +98,13 @@ def is_done(folder: Path, basis: Basis) -> bool:
     return True
 
 
-def check_folder(folder: Path, settings: EvaluationSettings, *, is_one_set: bool = True) -> None:
-    """Refuses before the work, if its results could not be saved."""
-    if is_run_folder(folder):
-        raise InputError(f"{folder} holds a training run: evaluate into another output_dir=")
-    ledger, earlier = ledger_of(folder), results_in(folder, with_runs=not settings.run)
-    names = [*SCORE_FILES, BASIS_FILE, *[RUN_FILE] * (not settings.run)]
-    ledger.check((names if is_one_set else [TABLE_FILE]) + [REPORT_FILE] * settings.report)
-    if {*earlier} - {BASIS_FILE} and not (settings.overwrite or ledger.is_half_written):
-        output.refuse_to_overwrite(folder, earlier)
-    baseline = settings.baseline and Path(settings.baseline).expanduser().resolve()
-    if any(baseline == (folder / name).resolve() for name in earlier):
-        raise InputError(f"{baseline} would be replaced by the result: choose another output_dir=")
+def check_folders(settings: EvaluationSettings, whole: Path, folders: Sequence[Path]) -> None:
+    if runs := list(filter(is_run_folder, (whole, *folders))):
+        raise InputError(f"{runs[0]} holds a training run: evaluate into another output_dir=")
+    if whole not in folders:
+        check_folder(whole, settings, is_one_set=False)
+    for folder, each in zip(folders, settings.for_each_test(), strict=True):
+        check_folder(folder, each)
 
 
 def _method_parts(

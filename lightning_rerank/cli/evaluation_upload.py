@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rerank.cli.config_file import ConfigFile
-from lightning_rerank.cli.evaluation_files import REPORT_FILE, results_in
+from lightning_rerank.evaluation.folder import REPORT_FILE, results_in
 from lightning_rerank.evaluation.names import BASELINE, FIRST_STAGE, RERANKED
 from lightning_rerank.settings.training import LoggerSettings
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from lightning_rerank.basis import predates_final_model
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
+from lightning_rerank.cli.user_code import import_target
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.names import METRICS_FILE, RERANKED, VALIDATED
 
@@ -26,7 +27,9 @@ def main(arguments: Sequence[str]) -> None:
     from lightning_rerank.export.folder import export
     from lightning_rerank.scorers.blueprint import Blueprint
 
-    blueprint = Blueprint.from_folder(options.model)
+    blueprint = Blueprint.from_folder(
+        options.model, options.scorer and import_target(options.scorer, "scorer")[0]
+    )
     source, folder = Path(options.model).expanduser().resolve(), options.folder.expanduser()
     settings = _settings(source)
     # A run's metrics are those of its best model, not of the one under checkpoints/.
@@ -49,6 +52,11 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a run's model folder, or a hub name")
     add("folder", metavar="FOLDER", type=Path, help="a new folder for the export")
+    add(
+        "--scorer",
+        metavar="CLASS",
+        help="for a model with your own scorer, such as my_file.MyScorer",
+    )
     rounding = "of the weights; half precision rounds part of what was learned (default: float32)"
     add("--dtype", choices=["float32", "bfloat16", "float16"], default="float32", help=rounding)
     return parser

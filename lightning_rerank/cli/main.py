@@ -8,27 +8,26 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import TypeVar
 
 import hydra
 from hydra.errors import CompactHydraException
 from omegaconf import DictConfig
 
+from lightning_rerank.cli import defaults
 from lightning_rerank.cli.heap import restart_with_lean_heap
 from lightning_rerank.cli.overrides import for_hydra
 from lightning_rerank.cli.process import set_up_process
 from lightning_rerank.cli.sweep import SweepJob, sweep_job
 from lightning_rerank.errors import RerankError
+from lightning_rerank.settings.base import CONF
 
 T = TypeVar("T")
 
 _HYDRA_COMMANDS = ("train", "evaluate")
 COMMANDS = (*_HYDRA_COMMANDS, "prepare", "compare", "export")
 
-_PACKAGE = Path(__file__).parents[1]
-# The wheel carries the configs inside the package. A clone has them beside it.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+defaults.register()
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ from lightning_rerank.cli.run_folder import is_trained
 from lightning_rerank.errors import InputError
 
 _SWEEP_FLAGS = "-m", "--multirun"
+_TARGETS = "scorer._target_", "augmentation._target_", "schedule._target_"
 _PATH_KEYS = {
     *("checkpoint", "run", "baseline", "name", "output_dir"),
     *("model.name", "scorer.template", "loss.propensity", "loss.ips.reference"),
@@ -25,7 +26,14 @@ log = logging.getLogger(__name__)
 def for_hydra(arguments: Sequence[str]) -> list[str]:
     """Hydra takes no flag between two overrides, so the one for a sweep goes first."""
     is_sweep = any(each in _SWEEP_FLAGS or _is_pattern(each) for each in arguments)
-    others = (each for each in arguments if each not in _SWEEP_FLAGS)
+    others = [each for each in arguments if each not in _SWEEP_FLAGS]
+    keys = [each.partition("=")[0].lstrip("+") for each in others]
+    others = [
+        f"++{each.lstrip('+')}" if key in _TARGETS else each
+        for key, each in zip(keys, others, strict=True)
+    ]
+    if "scorer._target_" in keys and "scorer" not in keys:  # FIRST's keys are not the user's.
+        others.insert(keys.index("scorer._target_"), "scorer=custom")
     return ["--multirun"] * is_sweep + [
         _each_match(each) if _is_pattern(each) else _quote_path(each) for each in others
     ]

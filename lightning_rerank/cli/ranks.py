@@ -41,8 +41,9 @@ def _quieten_lightning() -> None:
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in (
-        "You're resuming from a checkpoint that ended before",  # Our steps go on from its step.
+        "The number of training batches",  # An epoch may be shorter than the logging interval.
         "FSDP2-wrapped module .* returned a view",  # Scorers never change logits in place.
+        "†",  # A run prints its caveats beside its figures.
         "Experiment logs directory",
         "The `srun` command is available",
         r".*isinstance\(treespec, LeafSpec\)",

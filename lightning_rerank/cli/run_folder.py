@@ -8,10 +8,10 @@ from typing import Any
 
 from lightning_rerank.basis import BASE_ON_THE_HUB, BASIS_FILE, FINAL_MODEL, LISTS, Basis
 from lightning_rerank.cli.config_file import CONFIG_FILE, ConfigFile, is_run_folder
-from lightning_rerank.cli.evaluation_files import remove_evaluations
-from lightning_rerank.cli.output import write_metrics
+from lightning_rerank.cli.defaults import usual_values
 from lightning_rerank.comparison.differences import flatten
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.folder import remove_evaluations, write_metrics
 from lightning_rerank.evaluation.names import METRICS_FILE, VALIDATION_RUN_FILE
 from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.ledger import Ledger
@@ -130,8 +130,9 @@ class RunFolder:
         except (InputError, FileNotFoundError) as error:
             raise InputError(f"{self.path} holds a run with unknown settings: {error}") from None
         old, new = (flatten(each.values, skip=PLACEMENT_KEYS) for each in (saved, self._config))
-        # What a later release added is no change. Only under `loss` can a user add keys.
-        keys = {*old, *(key for key in new if key.startswith("loss."))}
+        # A key that a later release added is no change, while it has its default.
+        usual = flatten(usual_values(self._config.values), skip=())
+        keys = {*old, *(key for key in new if new[key] != usual.get(key, "null"))}
         wanted = basis | Basis({key: new.get(key, "unset") for key in keys})
         recorded = basis | self.saved_basis() if basis.inputs else basis
         wanted.require_of(recorded | Basis(old), self.path)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import blake2b
+from pathlib import Path
 from typing import NamedTuple
 
 from hydra.core.hydra_config import HydraConfig
@@ -11,7 +12,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
 
-from lightning_rerank.settings.run import PLACEMENT_KEYS
+from lightning_rerank.settings.run import PLACEMENT_KEYS, RunSettings
 
 _LONGEST_PART = 40
 
@@ -30,6 +31,11 @@ class SweepJob(NamedTuple):
         """None, if nothing else is swept."""
         parts = {key: part for key, part in self.parts.items() if key not in keys}
         return self._replace(parts=parts) if parts else None
+
+
+def choose_folder(settings: RunSettings, default: Path, job: SweepJob | None) -> Path:
+    folder = Path(settings.output_dir or default).expanduser()
+    return folder / job.name if job else folder
 
 
 def _swept_keys(arguments: Sequence[str]) -> set[str]:

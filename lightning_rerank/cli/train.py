@@ -11,29 +11,27 @@ from msgspec.structs import asdict, replace
 from omegaconf import DictConfig, OmegaConf
 
 from lightning_rerank.basis import LISTS, Basis
-from lightning_rerank.cli import output
 from lightning_rerank.cli.bases import evaluation_basis, training_basis
 from lightning_rerank.cli.checkpoint import adopt_checkpoint
 from lightning_rerank.cli.config import read_config, resolved
 from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.cli.evaluate import evaluate
-from lightning_rerank.cli.evaluation_files import is_finished
-from lightning_rerank.cli.evaluation_folders import check_folder, default_folder
+from lightning_rerank.cli.evaluation_folders import default_folder
 from lightning_rerank.cli.evaluation_upload import log_results
 from lightning_rerank.cli.ranks import on_every_rank
 from lightning_rerank.cli.run_folder import RunFolder, Stage
-from lightning_rerank.cli.sweep import SweepJob
+from lightning_rerank.cli.sweep import SweepJob, choose_folder
 from lightning_rerank.data.lists import former_query_key
 from lightning_rerank.data.splits import Split, read_training_splits, read_tuning_split
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.disk import locked
 from lightning_rerank.errors import Interrupted
+from lightning_rerank.evaluation.folder import check_folder, is_finished, refuse_to_overwrite
 from lightning_rerank.evaluation.names import METRICS_FILE
 from lightning_rerank.evaluation.testset import TestSet, read_test_set
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
-from lightning_rerank.settings.scorer import AttentionSettings
-from lightning_rerank.training.run_files import BEST_MODEL, CHECKPOINT
+from lightning_rerank.training.run_files import BEST_MODEL
 
 if TYPE_CHECKING:
     from lightning_rerank.distributed.world import World
@@ -48,18 +46,20 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
         config.name = job.sweep  # The time of day would give a rerun another folder.
     adopt_checkpoint(config)
     settings, loss = read_config(config, RunSettings)
-    settings.check_trainable()
-    path = output.choose_folder(settings, Path("outputs", settings.name), job)
+    settings.model.check_trainable(
+        settings.optim.name, is_sharded=settings.trainer.strategy == "fsdp"
+    )
+    path = choose_folder(settings, Path("outputs", settings.name), job)
     folder, testing = RunFolder(path, settings, resolved(config)), _test_settings(settings, path)
     stage = folder.find_stage(Basis())  # The settings alone, before the data takes its time.
     is_complete = stage is Stage.TRAINED and (not testing or is_finished(default_folder(testing)))
     if is_complete and not (job or folder.is_requeued):
-        output.refuse_to_overwrite(path, [METRICS_FILE])
+        refuse_to_overwrite(path, [METRICS_FILE])
     if testing:
         check_folder(default_folder(testing), replace(testing, overwrite=True))
     test = read_test_set(testing) if testing else None
     train, val = _read_splits(settings, test, None if stage is Stage.NEW else folder.saved_basis())
-    if is_complete and folder.find_stage(training_basis(settings, loss, train, val)) is stage:
+    if is_complete and folder.find_stage(training_basis(settings, train, val)) is stage:
         if testing and test and (saved := Basis.read(default_folder(testing))):
             evaluation_basis(testing, test, None).require_of(saved, default_folder(testing))
         log.info(f"Skipping {path}, which is finished.")
@@ -77,7 +77,7 @@ def _read_splits(
     settings: RunSettings, test: TestSet | None, earlier: Basis | None
 ) -> tuple[TrainingLists | None, Split]:
     reading = settings.data, settings.seed, test.lists if test else ()
-    if isinstance(settings.scorer, AttentionSettings):
+    if not settings.scorer.trainable:
         return None, read_tuning_split(*reading)
     train, val = read_training_splits(*reading)
     if earlier and (lists := earlier.inputs.get(LISTS)) and lists != train.fingerprint(val.lists):
@@ -96,15 +96,13 @@ class _Run:
     path: Path
     group: str | None
     train: TrainingLists | None
-    """None for the attention scorer, which is only tuned."""
+    """None for a scorer that is only tuned."""
     val: Split
     test: TestSet | None
 
     def __call__(self, world: "World") -> None:
         self._wandb: Any = None
-        self._basis = world.together(
-            lambda: training_basis(self.settings, self.loss, self.train, self.val)
-        )
+        self._basis = world.together(lambda: training_basis(self.settings, self.train, self.val))
         with ExitStack() as self._open:
             # Ranks that a launcher started may have read different times off the clock.
             self.path, stage = world.on_first(self._claim)
@@ -144,19 +142,12 @@ class _Run:
             self._folder.record_wandb_id(self._wandb.id)
 
     def _train(self, train: TrainingLists, world: "World", *, resume: bool) -> None:
+        from lightning_rerank.cli.fit import Training
         from lightning_rerank.cli.loggers import open_loggers
-        from lightning_rerank.cli.objective import build_objective
-        from lightning_rerank.training.fit import Training
 
-        def check() -> Training:
-            objective, settings = build_objective(self.loss, self.settings)
-            resume_from = self.path / CHECKPOINT if resume else None
-            training = Training(settings, train, self.val, objective, world, resume_from)
-            training.method.check(self.test.lists if self.test else [], settings.depth)
-            return training
-
-        training = world.together(check)
-        module = training.load()
+        test = self.test and Split(self.test.lists, self.test.qrels)
+        run = self.settings, self.loss, (train, self.val), test, world, self._folder.files
+        training = Training(*run, resume=resume)
         loggers = []
 
         def begin() -> None:
@@ -167,12 +158,12 @@ class _Run:
             loggers.extend(self._open.enter_context(opened))
 
         world.on_first(begin)
-        metrics = training.fit(module, self._folder.files, loggers)
+        metrics = training.fit(loggers)
         lead = f"The best model, from step {metrics['best_step']}, is"
         world.on_first(lambda: self._finish(metrics, lead))
 
     def _tune(self, world: "World") -> None:
-        from lightning_rerank.training.attention.tuning import Tuning
+        from lightning_rerank.training.tuning import Tuning
 
         def check() -> Tuning:
             tuning = Tuning(self.settings, self.val, world)
@@ -199,7 +190,7 @@ class _Run:
         return " " + " and ".join(changes) if changes else ""
 
     def _finish(self, metrics: dict[str, Any], lead: str) -> None:
-        from lightning_rerank.cli.training_results import print_results
+        from lightning_rerank.cli.printing import print_training
 
         self._folder.finish(metrics)
         model = self.path / BEST_MODEL
@@ -208,7 +199,7 @@ class _Run:
 
             self._open.enter_context(uploading_model(self._wandb, model))
         log.info(f"{lead} {model}. Validation:")
-        print_results(metrics)
+        print_training(metrics)
 
 
 def _test_settings(settings: RunSettings, folder: Path) -> EvaluationSettings | None:

@@ -71,6 +71,6 @@ def _differing(configs: Sequence[Keys]) -> Iterator[str]:
 def _as_typed(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # An override of 1 is the default of 1.0.
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return f"[{','.join(map(_as_typed, value))}]"
     return value if isinstance(value, str) and value else json.dumps(value)

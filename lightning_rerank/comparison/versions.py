@@ -1,15 +1,16 @@
-"""Runs with equal settings are not one row if their loss or base model changed between them."""
+"""Runs with equal settings are not one row if their code or base model changed between them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from lightning_rerank.basis import BASE_FILES, BASE_ON_THE_HUB, LOSS_SOURCE, Basis
+from lightning_rerank.basis import BASE_FILES, BASE_ON_THE_HUB, Basis, source_of
 from lightning_rerank.comparison.results import Result
 from lightning_rerank.evaluation.names import EVALUATIONS
 
-_KEYS = {LOSS_SOURCE: "loss.source", BASE_FILES: "model.files", BASE_ON_THE_HUB: "model.commit"}
+_KEYS = {BASE_FILES: "model.files", BASE_ON_THE_HUB: "model.commit"}
+_KEYS |= {source_of(key): f"{key}.source" for key in ("loss", "scorer", "augmentation", "schedule")}
 
 
 def with_versions(results: Sequence[Result]) -> list[Result]:

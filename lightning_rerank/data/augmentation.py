@@ -1,19 +1,20 @@
 """What training sees of a list: a sub-list, in some order.
 
-Everything here is a pure function of (seed, epoch, list, view), so a step's lists do not depend
-on the steps before it.
+An augmentation is a pure function of a list and its `View`, so a step's lists do not depend on the
+steps before it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.mixing import epoch_members
 from lightning_rerank.data.store.training_lists import TrainingLists
+from lightning_rerank.errors import InputError
 from lightning_rerank.settings.base import Order
-from lightning_rerank.settings.data import AugmentationSettings
 
 
 class _Stream(IntEnum):
@@ -23,6 +24,57 @@ class _Stream(IntEnum):
     SUBLIST = 1
     SHUFFLE = 2
     GROUP = 3
+
+
+class View(NamedTuple):
+    """One showing of a list."""
+
+    seed: int
+    epoch: int
+    number: int
+    """Which of the list's `views` in this epoch it is."""
+    views: int
+    list_number: int
+    arrival: int
+    """How many lists of its length came before it in the epoch."""
+    shared_rng: np.random.Generator
+    """It draws the same for each view of the list."""
+
+    def rng(self) -> np.random.Generator:
+        """A generator of its own."""
+        return _rng(self.seed, self.epoch, _Stream.SHUFFLE, self.list_number, self.number)
+
+
+Augmentation = Callable[[RankingList, View], RankingList]
+
+
+def none(ranking: RankingList, view: View) -> RankingList:
+    """The first stage's order, which a model can learn to copy."""
+    return ranking
+
+
+def shuffle(ranking: RankingList, view: View) -> RankingList:
+    """An independent random order each time, as for RankVicuna and RankZephyr."""
+    return ranking.take(view.rng().permutation(len(ranking)))
+
+
+def position_aware(ranking: RankingList, view: View) -> RankingList:
+    """Rotations of one shuffle, so that each target rank stands equally often at each position.
+
+    Three lists of three may show their target ranks as:    2 1 3    3 2 1    1 3 2
+    """
+    length = len(ranking)
+    group, member = divmod(view.arrival, length)
+    by_label = np.lexsort((view.shared_rng.random(length), -np.array(ranking.labels)))
+    shared = _rng(view.seed, view.epoch, _Stream.GROUP, length, group).permutation(length)
+    # Fewer views than positions are spread evenly over the positions.
+    offset = view.number * length // min(view.views, length)
+    return ranking.take(np.roll(by_label[shared], member + offset))
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {
+    each.__name__: each for each in (position_aware, shuffle, none)
+}
 
 
 def draw_sublist(ranking: RankingList, size: int, rng: np.random.Generator) -> RankingList:
@@ -52,18 +104,18 @@ class Epoch:
     def __init__(
         self,
         lists: Sequence[RankingList],
-        augmentation: AugmentationSettings,
-        *,
+        augmentation: Augmentation,
+        views: int,
         list_size: int,
         seed: int,
         number: int,
     ) -> None:
         self._lists = lists = TrainingLists.of(lists)
         self._members = epoch_members(lists.sizes, lists.weights, seed=seed, number=number)
-        self._augmentation = augmentation
+        self._augmentation, self._views = augmentation, views
         self._list_size = list_size
-        self._key = seed, number
-        self._order = self._rng(_Stream.EPOCH_ORDER).permutation(len(lists))
+        self._seed, self.number = seed, number
+        self._order = _rng(seed, number, _Stream.EPOCH_ORDER).permutation(len(lists))
         # Lists of one length are grouped as they come, so that a short run is balanced too.
         lengths = np.minimum(lists.column("length")[self._members[self._order]], list_size)
         self._arrivals = np.empty(len(lists), int)
@@ -71,33 +123,22 @@ class Epoch:
             self._arrivals[lengths == length] = np.arange(count)
 
     def __len__(self) -> int:
-        return len(self._lists) * self._augmentation.views
+        return len(self._lists) * self._views
 
     def __getitem__(self, position: int) -> RankingList:
-        view, slot = divmod(range(len(self))[position], len(self._lists))
-        index = self._order[slot]
-        rng = self._rng(_Stream.SUBLIST, index)
+        number, slot = divmod(range(len(self))[position], len(self._lists))
+        index, arrival = int(self._order[slot]), int(self._arrivals[slot])
+        rng = _rng(self._seed, self.number, _Stream.SUBLIST, index)
         ranking = draw_sublist(self._lists[self._members[index]], self._list_size, rng)
-        match self._augmentation.name:
-            case "none":
-                return ranking
-            case "shuffle":
-                shuffle = self._rng(_Stream.SHUFFLE, index, view).permutation(len(ranking))
-                return ranking.take(shuffle)
-            case "position_aware":
-                return self._rotate(ranking, int(self._arrivals[slot]), view, rng)
+        shown = self._augmentation(
+            ranking, View(self._seed, self.number, number, self._views, index, arrival, rng)
+        )
+        if not (isinstance(shown, RankingList) and 0 < len(shown) <= self._list_size):
+            raise InputError(
+                f"An augmentation must return a RankingList of 1 to {self._list_size} candidates"
+            )
+        return shown
 
-    def _rotate(
-        self, ranking: RankingList, arrival: int, view: int, rng: np.random.Generator
-    ) -> RankingList:
-        """In a group of n lists of length n, each target rank stands once at each position."""
-        length = len(ranking)
-        group, member = divmod(arrival, length)
-        by_label = np.lexsort((rng.random(length), -np.array(ranking.labels)))
-        shared_shuffle = self._rng(_Stream.GROUP, length, group).permutation(length)
-        # Fewer views than positions are spread evenly over the positions.
-        offset = view * length // min(self._augmentation.views, length)
-        return ranking.take(np.roll(by_label[shared_shuffle], member + offset))
 
-    def _rng(self, stream: _Stream, *key: int) -> np.random.Generator:
-        return np.random.default_rng([*self._key, stream, *key])
+def _rng(*key: int) -> np.random.Generator:
+    return np.random.default_rng(key)

@@ -33,7 +33,7 @@ def group_queries(
     per_pass = min(world.each(lambda: scorer.backbone.tokens_per_pass))  # Cards may differ.
     least_at_once = min(per_pass, _BUSY_TOKENS)
     least_in_all = per_pass + 3 * least_at_once
-    limit = scorer.layout.template.max_passage_tokens
+    limit = scorer.builder.max_passage_tokens
     groups, members, at_once, in_all = [], [], 0, 0
     for number, ranking in enumerate(lists, 1):
         members.append(ranking)

@@ -22,7 +22,7 @@ def rerank_together(
     method: Method,
     depth: int,
     world: World,
-    description: str,
+    description: str | None,
 ) -> Run:
     total = method.count_prompts(lists, depth)
     with scoring_with_progress(scorer, description, total, world) as score:
@@ -33,13 +33,19 @@ def rerank_together(
 
 @contextmanager
 def scoring_with_progress(
-    scorer: Scorer, description: str, prompts: int, world: World, observe: Observe | None = None
+    scorer: Scorer,
+    description: str | None,
+    prompts: int,
+    world: World,
+    observe: Observe | None = None,
 ) -> Iterator[ScoreLists]:
     """On a terminal it shows a bar, in which the first rank's progress stands for that of all."""
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    is_seen = world.is_first and get_console().is_terminal
+    is_seen = description and world.is_first and get_console().is_terminal
     with Progress(*columns, transient=True, disable=not is_seen) as progress:
-        advance = partial(progress.advance, progress.add_task(escape(description), total=prompts))
+        advance = partial(
+            progress.advance, progress.add_task(escape(description or ""), total=prompts)
+        )
         yield partial(
             score_lists, scorer, advance=lambda done: advance(done * world.size), observe=observe
         )

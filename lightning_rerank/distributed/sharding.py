@@ -8,7 +8,7 @@ import torch
 from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
 from lightning_rerank.distributed.world import World
@@ -17,13 +17,15 @@ from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.prompt.prompt import Prompt
 
 
-def shard(backbone: Backbone, loss: nn.Module, world: World) -> None:
+def shard(backbone: Backbone, loss: nn.Module | None, world: World) -> None:
     """Moves a layer at a time to the device, which never holds the whole model."""
+    if isinstance(backbone, FSDPModule):  # By an earlier Trainer.
+        return
     mesh = init_device_mesh(world.device.type, (world.size,))
     policy = MixedPrecisionPolicy(backbone.hardware.dtype, torch.float32, cast_forward_inputs=False)
     for unit in (*backbone.layers, backbone):
         fully_shard(unit, mesh=mesh, mp_policy=policy)
-    if list(loss.parameters()):
+    if loss is not None and list(loss.parameters()):
         fully_shard(loss, mesh=mesh)
 
 
@@ -37,8 +39,9 @@ def whole(values: Any, world: World) -> Any:
     return apply_to_collection(values, DTensor, gather) if world.is_sharded else values
 
 
-def whole_norm(norm: Tensor) -> float:
-    return (norm.full_tensor() if isinstance(norm, DTensor) else norm).item()
+def whole_values(values: Tensor) -> Any:
+    """As Python numbers, on every rank."""
+    return (values.full_tensor() if isinstance(values, DTensor) else values).tolist()
 
 
 def sliced_like(weight: Tensor, value: Tensor) -> Tensor:

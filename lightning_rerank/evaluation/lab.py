@@ -14,7 +14,6 @@ from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.overlap import check_not_tuned_on
 from lightning_rerank.distributed.world import World
 from lightning_rerank.evaluation.assessment import Evaluation
-from lightning_rerank.evaluation.attention import AttentionStudy
 from lightning_rerank.evaluation.audit.embedding import can_embed
 from lightning_rerank.evaluation.audit.plan import Plan, plan_audit
 from lightning_rerank.evaluation.jobs import Job, Worker
@@ -22,16 +21,16 @@ from lightning_rerank.evaluation.names import RERANKED
 from lightning_rerank.evaluation.outcome import AuditRankings, Outcome, Reranking
 from lightning_rerank.evaluation.rivals import Rival, read_rivals
 from lightning_rerank.evaluation.testset import TestSet
+from lightning_rerank.evaluation.variants import VariantStudy
 from lightning_rerank.model.files import model_version
-from lightning_rerank.model.folder import ModelFolder
 from lightning_rerank.ranking.consistency import aggregate
 from lightning_rerank.ranking.driver import ScoreLists, as_run
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.passage_limit import describe_cuts, limit_without_data
 from lightning_rerank.ranking.ranked import Ranked
-from lightning_rerank.scorers.attention import AttentionScorer
+from lightning_rerank.ranking.reranker import Reranker
 from lightning_rerank.scorers.blueprint import Blueprint
-from lightning_rerank.scorers.states import candidate_states
+from lightning_rerank.scorers.scorer import candidate_states
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
 log = logging.getLogger(__name__)
@@ -40,10 +39,18 @@ log = logging.getLogger(__name__)
 class Lab:
     """Checks all the work against the models, and only then loads their weights."""
 
-    def __init__(self, settings: EvaluationSettings, tests: Mapping[str, TestSet]) -> None:
-        self._settings, self._tests = settings, tests
+    def __init__(
+        self,
+        settings: EvaluationSettings,
+        tests: Mapping[str, TestSet],
+        loaded: Reranker | None = None,
+    ) -> None:
+        """`loaded` stands in for the model that the settings name."""
+        self._settings, self._tests, self._loaded = settings, tests, loaded
         self._rivals = {RERANKED: Rival(settings.schedule)} | read_rivals(settings)
-        self._blueprints: dict[str | None, Blueprint] = {None: _blueprint(settings)}
+        self._blueprints: dict[str | None, Blueprint] = {
+            None: loaded.blueprint if loaded else _blueprint(settings)
+        }
         self._methods = {label: self._method(rival) for label, rival in self._rivals.items()}
         self._plans: dict[str, Plan] = {}
         for name, test in tests.items():
@@ -52,8 +59,8 @@ class Lab:
             for method in self._methods.values():
                 method.check(test.lists, settings.depth)
             shown = [ranking.top(settings.depth) for ranking in test.lists]
-            layout, parts = self._blueprints[None].layout, settings.schedule.max_passages
-            log.info(f"{name}: {describe_cuts(layout, shown, parts)}")
+            scorer, parts = self._blueprints[None].scorer, settings.schedule.max_passages
+            log.info(f"{name}: {describe_cuts(scorer, shown, parts)}")
             if settings.audit:
                 trained_size = self._blueprints[None].spec.list_size
                 plan = plan_audit(test, self._methods[RERANKED], trained_size, settings)
@@ -86,12 +93,15 @@ class Lab:
     def _method(self, rival: Rival) -> Method:
         if rival.checkpoint and rival.checkpoint not in self._blueprints:
             limit = self._settings.data.max_passage_tokens
-            self._blueprints[rival.checkpoint] = Blueprint.from_folder(rival.checkpoint, limit)
+            other = Blueprint.from_folder(rival.checkpoint, self._settings.scorer)
+            self._blueprints[rival.checkpoint] = other.cut_at(limit)
         blueprint = self._blueprints[rival.checkpoint]
         spec, seed = blueprint.spec, self._settings.seed
-        return Method(rival.schedule, spec.scorer, spec.list_size, seed, blueprint.layout)
+        return Method(rival.schedule, blueprint.scorer, spec.list_size, seed)
 
     def _load(self, checkpoint: str | None, folder: Path, world: World) -> Worker:
+        if self._loaded and checkpoint is None:
+            return Worker(self._loaded.scorer, None, folder, world)
         blueprint, model = self._blueprints[checkpoint], self._settings.model
         base, adapter = blueprint.base, blueprint.adapter
         files = world.on_first(
@@ -100,7 +110,14 @@ class Lab:
         scorer = blueprint.for_settings(self._settings, world.device)
         backbone = scorer.backbone
         rounding = world.device.type, backbone.hardware.precision, backbone.tokens_per_pass
-        identity = [blueprint.spec, files, rounding, model.fast, self._settings.seed]
+        identity = [
+            blueprint.spec,
+            files,
+            rounding,
+            model.fast,
+            self._settings.seed,
+            self._settings.sources,
+        ]
         return Worker(scorer, identity, folder, world)
 
     def _rerank(self, name: str, label: str, worker: Worker, outcome: Outcome) -> Reranking:
@@ -112,13 +129,13 @@ class Lab:
             partial(_fused_and_singles, method, depth),
             partial(method.count_prompts, depth=depth),
             method.width(depth),
-            identity=[method.settings, depth],
+            identity=[method.settings.describe(), depth],
             depth=depth,
         )
         study, test = None, self._tests[name]
         is_reported = label == RERANKED and settings.report and test.qrels
-        if is_reported and isinstance(worker.scorer, AttentionScorer):
-            study = AttentionStudy(worker, method, lists, depth)
+        if is_reported and worker.scorer.variants():
+            study = VariantStudy(worker, method, lists, depth)
         done = (study.worker if study else worker).complete(job)
         run = as_run(lists, [each[0] for each in done.rankings])
         if study:
@@ -129,7 +146,7 @@ class Lab:
     def _audit(self, name: str, worker: Worker) -> AuditRankings:
         plan, method = self._plans[name], self._methods[RERANKED]
         rank, count = partial(plan.rank, method), partial(plan.count_prompts, method)
-        identity = [method.settings, plan.views]
+        identity = [method.settings.describe(), plan.views]
         done = worker.complete(
             Job(f"Auditing {name}", plan.lists, rank, count, plan.size, identity)
         )
@@ -139,9 +156,8 @@ class Lab:
 
     def _describe(self, worker: Worker) -> dict[str, Any]:
         spec, keys = self._blueprints[None].spec, ["max_passage_tokens", "quantization"]
-        if checkpoint := self._settings.checkpoint:
-            saved = ModelFolder.find(checkpoint).spec
-            keys = [key for key in keys if getattr(spec, key) != getattr(saved, key)]
+        if saved := self._blueprints[None].saved:
+            keys = [key for key in keys if getattr(spec, key) != getattr(saved.spec, key)]
         else:
             keys += ["base_model", "revision", "scorer"]
         described = {key: msgspec.to_builtins(getattr(spec, key)) for key in keys}

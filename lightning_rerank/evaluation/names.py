@@ -13,4 +13,4 @@ START = "start"
 """What its model scored before the first step."""
 
 MEASURE = "nDCG@10"
-"""Validation and the audit use no other."""
+"""Validation always has it, and the audit uses no other."""

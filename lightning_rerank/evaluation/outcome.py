@@ -11,7 +11,7 @@ from lightning_rerank.evaluation.cost import Cost
 from lightning_rerank.ranking.ranked import Ranked
 
 if TYPE_CHECKING:  # Scoring an existing run needs no torch.
-    from lightning_rerank.scorers.tokens import TokenScore
+    from lightning_rerank.ranking.highlights import TokenScore
 
 
 class Reranking(NamedTuple):
@@ -35,7 +35,8 @@ class AttentionDetails(NamedTuple):
     calibrations: dict[str, Run]
     width: int
     """How many of each list's candidates those runs rerank."""
-    lambda_in_use: float | None
+    in_use: float | None
+    """The λ of the scorer itself."""
     highlights: dict[str, dict[str, tuple["TokenScore", ...]]]
     """By qid and docid, for the queries that the report shows."""
 

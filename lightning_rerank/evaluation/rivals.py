@@ -30,6 +30,7 @@ def read_rivals(settings: EvaluationSettings) -> dict[str, Rival]:
         if not label or label in rivals:
             raise InputError(f"methods: {entry} is {'listed twice' if label else 'empty'}")
         checkpoint = keys.pop("checkpoint", None)
+        keys |= {"custom": None} if "name" in keys else {}
         values = {"checkpoint": checkpoint, "schedule": asdict(settings.schedule) | keys}
         try:
             parsed = parse_settings(values, _Entry)

@@ -5,15 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
-import msgspec
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from lightning_rerank.data.lists import Candidate, RankingList
-from lightning_rerank.export.rank_llm import RELEASE, TEMPLATE_FILE
 from lightning_rerank.model.saving import RerankerSpec
-from lightning_rerank.prompt.generate import SPARE_TOKENS
-from lightning_rerank.prompt.reply import MENTION
+from lightning_rerank.scorers import Export
 from lightning_rerank.scorers.blueprint import Blueprint
 
 _DATASET = re.compile(r"irds:.*|hf:\w[\w.-]*/\w[\w.-]*(:.*)?")
@@ -30,22 +27,17 @@ class Provenance(NamedTuple):
     """By data set, as its `metrics.json` has them."""
 
 
-def model_card(
-    name: str,
-    blueprint: Blueprint,
-    provenance: Provenance,
-    *,
-    for_rank_llm: bool,
-    warning: str | None,
-) -> str:
-    spec, layout = blueprint.spec, blueprint.layout
+def model_card(name: str, blueprint: Blueprint, provenance: Provenance, exported: Export) -> str:
+    spec, scorer = blueprint.spec, blueprint.scorer
     metadata = {"library_name": "transformers", "pipeline_tag": "text-ranking"}
     if spec.revision:
         metadata["base_model"] = spec.base_model
     settings = _without_paths(provenance.settings)
-    example = layout.encode(_EXAMPLE)
+    example = scorer.encode(_EXAMPLE)
     templates = Environment(
-        loader=PackageLoader("lightning_rerank.export"),
+        loader=ChoiceLoader(
+            [PackageLoader(f"lightning_rerank.{each}") for each in ("export", "scorers")]
+        ),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -57,19 +49,15 @@ def model_card(
         metadata=metadata,
         base=public_name(spec),
         spec=spec,
-        scorer=msgspec.to_builtins(spec.scorer),
-        layout=layout,
+        scorer=scorer,
+        own_class="_target_" in spec.scorer and blueprint.kind.__name__,
+        exported=exported,
         data=_chosen(settings.pop("data", {})),
         settings=settings,
         metrics=provenance.metrics,
         caveats=provenance.caveats,
         prompt=blueprint.tokenizer.decode([*example.tokens, *next(iter(example.blocks), ())]),
-        rank_llm_template=TEMPLATE_FILE if for_rank_llm else None,
-        rank_llm_release=RELEASE,
         auto_class=blueprint.base.auto_class.__name__,
-        warning=warning,
-        mention=MENTION,
-        spare_tokens=SPARE_TOKENS,
     )
 
 

@@ -9,13 +9,11 @@ from msgspec.structs import replace
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.export.card import Provenance, model_card, public_name
-from lightning_rerank.export.rank_llm import BRACKET_WARNING, TEMPLATE_FILE, obstacle, omits_bracket
 from lightning_rerank.model.adapter import load_adapter
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.saving import save_model
-from lightning_rerank.prompt.rank_llm import as_template
+from lightning_rerank.scorers import Export
 from lightning_rerank.scorers.blueprint import Blueprint
-from lightning_rerank.settings.scorer import AttentionSettings, ListingSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,24 +21,22 @@ log = logging.getLogger(__name__)
 def export(blueprint: Blueprint, folder: Path, provenance: Provenance, dtype: torch.dtype) -> None:
     if folder.exists():
         raise InputError(f"{folder} already exists: name a new folder, or delete it")
-    if isinstance(blueprint.spec.scorer, AttentionSettings):
+    if not blueprint.scorer.trainable:
         raise InputError(
-            "The attention scorer runs its base model as it is, so there is nothing to merge: "
+            "This scorer runs its base model as it is, so there is nothing to merge: "
             "share the model folder itself"
         )
     folder.parent.mkdir(parents=True, exist_ok=True)
     spec, model = blueprint.spec, _merged(blueprint)
-    files, warning = {}, None
-    if reason := obstacle(blueprint):
-        log.info(f"There is no template for rank_llm: {reason}.")
-    else:
-        assert isinstance(spec.scorer, ListingSettings)
-        files[TEMPLATE_FILE] = as_template(spec.scorer)
-        if omits_bracket(blueprint, model):
-            log.warning(warning := BRACKET_WARNING)
-    files["README.md"] = model_card(
-        folder.name, blueprint, provenance, for_rank_llm=not reason, warning=warning
-    )
+    # What a class inherits would describe the code of its parent.
+    is_described = "export" in vars(blueprint.kind)
+    exported = blueprint.scorer.export(model, spec.list_size) if is_described else Export()
+    if exported.warning:
+        log.warning(exported.warning)
+    files = {
+        **exported.files,
+        "README.md": model_card(folder.name, blueprint, provenance, exported),
+    }
     spec = replace(spec, base_model=public_name(spec), adapter=False, quantization=None)
     save_model(folder, model.to(dtype), blueprint.tokenizer, spec, files=files)
 

@@ -10,6 +10,9 @@ from lightning_rerank.losses import arguments
 from lightning_rerank.losses.propensity_file import read_counts, write_counts
 from lightning_rerank.losses.ranks import rank_shares
 from lightning_rerank.losses.targets import Targets
+from lightning_rerank.settings.training import IpsSettings
+
+_IPS = IpsSettings()
 
 
 class Propensity(nn.Module):
@@ -38,9 +41,9 @@ class Propensity(nn.Module):
         self,
         size: int,
         *,
-        smoothing: float = 10.0,
-        decay: float = 0.99,
-        clip: tuple[float, float] = (0.2, 5.0),
+        smoothing: float = _IPS.smoothing,
+        decay: float = _IPS.decay,
+        clip: tuple[float, float] = _IPS.clip,
     ) -> None:
         super().__init__()
         self.size = arguments.count("size", size)

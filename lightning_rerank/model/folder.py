@@ -1,6 +1,7 @@
 """Finding a trained model: a run's `model` folder or an export, on disk or on the hub."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -17,6 +18,15 @@ _WITHOUT_SPEC = (
     "A model that was trained elsewhere needs its prompt: use model.name= with scorer.template=, "
     "or Reranker.from_pretrained(name, scorer=..., template=...)."
 )
+
+
+def has_spec(name: str | Path) -> bool:
+    """Whether it is one of our models, in a folder or on the hub."""
+    path, on_hub = Path(name).expanduser(), _HUB_NAME.fullmatch(str(name))
+    if on_hub and not path.exists():
+        with suppress(OSError):
+            return bool(cached_file(on_hub[1], SPEC_FILE, revision=on_hub[2]))
+    return (path / SPEC_FILE).is_file()
 
 
 class ModelFolder(NamedTuple):

@@ -26,8 +26,7 @@ from transformers.utils import cached_file, find_adapter_config_file
 from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.quantization import keep_trainable, loading_options, warn_of_experts
-from lightning_rerank.settings.model import Quantization
-from lightning_rerank.settings.scorer import Head
+from lightning_rerank.settings.model import Head, Quantization
 
 # Threads take turns to load. transformers swaps its own methods and torch's default dtype while it
 # builds a model, and two such swaps at once are never undone. Its lazy imports race too.
@@ -59,7 +58,10 @@ class BaseModel:
             config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
             has_adapter = find_adapter_config_file(name, revision=revision)
         if has_adapter:  # transformers would load it, past the checks that ours get.
-            raise InputError(f"model.name: {name} holds an adapter. Give it as checkpoint=")
+            raise InputError(
+                f"model.name: {name} holds an adapter. "
+                "Give it as checkpoint=, or in Python with no scorer="
+            )
         # A config can name a kernel on the hub, which transformers would download and run.
         config._attn_implementation = config._experts_implementation = None
         return cls(name, revision, config)

@@ -17,7 +17,7 @@ from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.model.history import History
 from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.prompt.prompt import Prompt, Tokens
-from lightning_rerank.settings.scorer import Head
+from lightning_rerank.settings.model import Head
 
 _EVERY_LAYER = "scorer=attention needs a model with attention in every layer"
 _WITHOUT_ATTENTION = {"conv", "linear_attention", "mamba"}

@@ -12,10 +12,9 @@ from transformers import PreTrainedTokenizerBase
 from lightning_rerank.disk import scratch
 from lightning_rerank.errors import InputError, RerankError
 from lightning_rerank.model.files import SPEC_FILE
-from lightning_rerank.prompt.chat import ChatFrame
+from lightning_rerank.prompt.builder import ChatFrame
 from lightning_rerank.settings.base import Count, Precision
 from lightning_rerank.settings.model import Quantization
-from lightning_rerank.settings.scorer import ScorerSettings
 
 FORMAT_VERSION = 1
 
@@ -37,7 +36,7 @@ class RerankerSpec(msgspec.Struct, frozen=True, kw_only=True):
     adapter: bool = False
     has_weights: bool = True
     """False if the base model runs as it is."""
-    scorer: ScorerSettings
+    scorer: dict[str, Any]
     chat: ChatFrame
     list_size: Count | None = None
     max_passage_tokens: Count

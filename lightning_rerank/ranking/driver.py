@@ -5,7 +5,8 @@ from functools import partial
 from itertools import islice
 
 from lightning_rerank.data.lists import RankingList, Run
-from lightning_rerank.ranking.protocol import Schedule, Scored, Scoring, SubList
+from lightning_rerank.errors import InputError
+from lightning_rerank.ranking.protocol import Schedule, Scored, Scoring, SubList, best_first
 from lightning_rerank.ranking.ranked import Ranked, canonical_order
 from lightning_rerank.ranking.rounds import Result, Rounds, complete, relay, together
 
@@ -59,10 +60,14 @@ class Query:
             answers.extend(scores)
             return scores
 
-        top = [self._indices[number] for number in (yield from relay(schedule(shown), record))]
+        order = yield from relay(schedule(shown), record)
+        if sorted(order) != sorted(shown):
+            raise InputError("The schedule must return each of the candidates once")
+        top = [self._indices[number] for number in order]
         latest = {self._indices[n]: score for answer in answers for n, score in answer.items()}
         # Scores from different prompts cannot be compared.
-        scores = [latest[index] for index in top] if len(answers) == 1 else []
+        is_one_prompt = len(answers) == 1 and order == best_first(answers[0])
+        scores = [latest[index] for index in top] if is_one_prompt else []
         return Ranked.from_top(top, scores, latest, len(self._ranking))
 
     def _score(self, sublists: list[SubList]) -> Task[list[Scored]]:

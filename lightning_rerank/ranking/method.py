@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,11 +15,8 @@ from lightning_rerank.ranking.ranked import Ranked
 from lightning_rerank.ranking.schedules import choose_schedule
 from lightning_rerank.ranking.splitting import Splitter
 from lightning_rerank.ranking.window import SinglePass
+from lightning_rerank.scorers import Scorer
 from lightning_rerank.settings.schedule import ScheduleSettings
-from lightning_rerank.settings.scorer import GenerateSettings, ScorerSettings, SetSettings
-
-if TYPE_CHECKING:
-    from lightning_rerank.prompt.layout import Layout
 
 
 class Method:
@@ -29,26 +25,23 @@ class Method:
     def __init__(
         self,
         settings: ScheduleSettings,
-        scorer: ScorerSettings,
+        scorer: Scorer,
         trained_list_size: int | None,
         seed: int = 0,
-        layout: "Layout | None" = None,
     ) -> None:
-        """Without the model's `layout`, it cannot split documents or check that prompts fit."""
+        """Unless `scorer` is a model's own, it cannot split documents or check that prompts fit."""
         self.settings = settings
         self._scorer = scorer
         self._trained_list_size = trained_list_size
-        self._seed = seed
-        self._layout = layout
-        self._order_matters = not isinstance(scorer, SetSettings)
-        self._writes_order = isinstance(scorer, GenerateSettings)
+        self.seed = seed
+        self._order_matters = not scorer.order_free
         self._schedule = choose_schedule(settings, scorer, trained_list_size)
         self._one_set = not self._order_matters and isinstance(self._schedule, SinglePass)
         self._splitter = None
         if settings.max_passages > 1:
-            if layout is None:
+            if not scorer.is_bound:
                 raise InputError("schedule.max_passages needs a model, to split on its tokens")
-            self._splitter = Splitter(layout, settings.max_passages)
+            self._splitter = Splitter(scorer, settings.max_passages)
 
     @property
     def order_free(self) -> bool:
@@ -76,9 +69,9 @@ class Method:
 
     def check(self, lists: Sequence[RankingList], depth: int | None = None) -> None:
         """Raises InputError if a prompt might not fit the model."""
-        if self._layout is not None:
+        if self._scorer.is_bound:
             shown = [self._plan(ranking, depth)[0].passages for ranking in lists]
-            self._layout.check(shown, self._schedule.width(max(map(len, shown), default=0)))
+            self._scorer.check(shown, self._schedule.width(max(map(len, shown), default=0)))
 
     def split(self, document: Candidate) -> list[Candidate]:
         """The passages that stand for it in a prompt."""
@@ -90,10 +83,13 @@ class Method:
 
     def _singles(self, ranking: RankingList, depth: int | None) -> Task[list[Ranked]]:
         documents, schedule = self._plan(ranking, depth)
-        shuffles = draw_shuffles(len(documents.passages), self.settings.shuffles, self._seed)
+        shuffles = draw_shuffles(len(documents.passages), self.settings.shuffles, self.seed)
         query = Query(documents.passages, None, order_matters=self._order_matters)
         singles = map(documents.by_best_passage, (yield from query.rank(schedule, shuffles)))
-        return [each._replace(from_model=False) if self._writes_order else each for each in singles]
+        return [
+            each._replace(from_model=False) if self._scorer.only_orders else each
+            for each in singles
+        ]
 
     def _prompts(self, ranking: RankingList, depth: int | None) -> int:
         documents, schedule = self._plan(ranking, depth)

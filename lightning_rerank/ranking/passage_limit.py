@@ -10,12 +10,12 @@ import numpy as np
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.store.training_lists import TrainingLists
-from lightning_rerank.prompt.layout import Layout
 from lightning_rerank.prompt.tokens import one_line
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.scorers import Scorer
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
-from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.run import DEFAULTS
 from lightning_rerank.settings.schedule import ScheduleSettings
 
 _WHOLE_SHARE = 0.95
@@ -24,7 +24,6 @@ _FEWEST_TOKENS = 32  # With less room than this, the prompt is refused for its s
 _MULTIPLE = 32  # Similar data gets the same limit.
 _PROMPT_TOKENS = 4096  # Attention's cost grows with the square of it.
 _SPARE_TOKENS = 256  # For a later query that is longer than any so far.
-_USUAL_DEPTH = 100
 
 _SAMPLED_LISTS = 250
 _SAMPLED_FROM_EACH = 4
@@ -34,39 +33,40 @@ _NO_QUERY = RankingList("", "", ())
 
 def limit_for_training(
     blueprint: Blueprint,
-    settings: RunSettings,
     train: Sequence[RankingList],
     val: Sequence[RankingList],
+    *,
+    list_size: int,
+    schedule: ScheduleSettings,
+    depth: int,
 ) -> Blueprint:
-    """Reads most of `train`'s passages whole, unless the settings or a checkpoint have a limit."""
-    if settings.data.max_passage_tokens or settings.checkpoint:
-        return blueprint
-    layout, lists = blueprint.layout, TrainingLists.of(train)
-    size = min(settings.data.list_size, int(lists.column("length").max(initial=1)))
-    method = Method(settings.schedule, blueprint.spec.scorer, size, layout=layout)
-    width = max(size, method.width(min(settings.depth, max(map(len, val), default=0))))
-    lengths = map(len, layout.template.encoder.texts(_sample(lists), " ", _MOST_TOKENS))
+    """With a limit that reads most of `train`'s passages whole."""
+    scorer, lists = blueprint.scorer, TrainingLists.of(train)
+    size = min(list_size, int(lists.column("length").max(initial=1)))
+    method = Method(schedule, scorer, size)
+    width = max(size, method.width(min(depth, max(map(len, val), default=0))))
+    lengths = map(len, scorer.builder.encoder.texts(_sample(lists), " ", _MOST_TOKENS))
     usual = np.quantile([*lengths] or [0], _WHOLE_SHARE, method="higher")
     wanted = math.ceil(usual / _MULTIPLE) * _MULTIPLE
     queries = _longest_queries(chain(lists.hardest_to_fit(size), val))
-    limit = _afford(layout, wanted, width, max(width, settings.schedule.window), queries)
-    if context := layout.template.context:
-        limit = min(limit, max(_room(layout, queries, width, context), _FEWEST_TOKENS))
+    limit = _afford(scorer, wanted, width, max(width, schedule.window), queries)
+    if context := scorer.builder.context:
+        limit = min(limit, max(_room(scorer, queries, width, context), _FEWEST_TOKENS))
     return blueprint.cut_at(limit)
 
 
 def limit_without_data(
-    blueprint: Blueprint, schedule: ScheduleSettings, depth: int = _USUAL_DEPTH
+    blueprint: Blueprint, schedule: ScheduleSettings, depth: int = DEFAULTS.depth
 ) -> Blueprint:
     """For a model that is used as it is. It reads alike whichever lists it is then given."""
-    layout = blueprint.layout
-    widest = Method(schedule, blueprint.spec.scorer, None, layout=layout).width(depth)
-    return blueprint.cut_at(_afford(layout, _MOST_TOKENS, widest, widest, [_NO_QUERY]))
+    scorer = blueprint.scorer
+    widest = Method(schedule, scorer, None).width(depth)
+    return blueprint.cut_at(_afford(scorer, _MOST_TOKENS, widest, widest, [_NO_QUERY]))
 
 
-def describe_cuts(layout: Layout, lists: Sequence[RankingList], max_passages: int = 1) -> str:
+def describe_cuts(scorer: Scorer, lists: Sequence[RankingList], max_passages: int = 1) -> str:
     """A sentence for the log, from a sample. The share of the text is in characters."""
-    encoder, limit = layout.template.encoder, layout.template.max_passage_tokens
+    encoder, limit = scorer.builder.encoder, scorer.builder.max_passage_tokens
     passages, read = _sample(lists), limit * max_passages
     lost = [
         max(len(one_line(passage, None)) - encoder.count_characters(tokens[:read]), 1)
@@ -85,17 +85,17 @@ def describe_cuts(layout: Layout, lists: Sequence[RankingList], max_passages: in
 
 
 def _afford(
-    layout: Layout, wanted: int, width: int, widest: int, queries: Sequence[RankingList]
+    scorer: Scorer, wanted: int, width: int, widest: int, queries: Sequence[RankingList]
 ) -> int:
     """More than the usual limit, if `width` passages stay cheap and the `widest` prompt fits."""
-    limits = [wanted, _room(layout, [_NO_QUERY], width, _PROMPT_TOKENS)]
-    if context := layout.template.context:
-        limits.append(_room(layout, queries, widest, context - _SPARE_TOKENS))
+    limits = [wanted, _room(scorer, [_NO_QUERY], width, _PROMPT_TOKENS)]
+    if context := scorer.builder.context:
+        limits.append(_room(scorer, queries, widest, context - _SPARE_TOKENS))
     return max(min(limits), DEFAULT_PASSAGE_TOKENS)
 
 
-def _room(layout: Layout, queries: Sequence[RankingList], width: int, length: int) -> int:
-    return min(layout.room(each, width, length) for each in queries) // _MULTIPLE * _MULTIPLE
+def _room(scorer: Scorer, queries: Sequence[RankingList], width: int, length: int) -> int:
+    return min(scorer.room(each, width, length) for each in queries) // _MULTIPLE * _MULTIPLE
 
 
 def _sample(lists: Sequence[RankingList]) -> list[str]:

@@ -1,32 +1,30 @@
 """The Python interface to a trained model."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
-from lightning_rerank.model.files import SPEC_FILE
-from lightning_rerank.model.loading import BaseModel
-from lightning_rerank.model.saving import Grading, read_spec
-from lightning_rerank.prompt.rank_llm import read_template
-from lightning_rerank.ranking.highlights import Highlights
+from lightning_rerank.model.folder import ModelFolder, has_spec
+from lightning_rerank.ranking.highlights import Highlights, TokenScore
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.passage_limit import limit_without_data
+from lightning_rerank.ranking.protocol import Schedule
 from lightning_rerank.ranking.ranked import Ranked
+from lightning_rerank.scorers import SCORERS, GivenScorer
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import Scorer, score_lists
-from lightning_rerank.scorers.tokens import TokenScore
-from lightning_rerank.settings.base import Precision, parse_settings
-from lightning_rerank.settings.schedule import Aggregate, ScheduleSettings, Sort
-from lightning_rerank.settings.scorer import AttentionSettings, ScorerSettings
+from lightning_rerank.settings.base import Precision
+from lightning_rerank.settings.run import DEFAULTS
+from lightning_rerank.settings.schedule import ScheduleSettings
 
 Passage = str | Mapping[str, Any]
 """Its text, or a mapping with `text` and an optional `title`, which is read as `title: text`."""
@@ -49,11 +47,11 @@ class Hit:
 class Reranker:
     """Ranks passages for queries. Threads may share one, and then take turns."""
 
-    def __init__(self, scorer: Scorer, method: Method, grading: Grading | None = None) -> None:
+    def __init__(self, blueprint: Blueprint, scorer: Scorer, method: Method) -> None:
+        self.blueprint = blueprint
         self.scorer = scorer
         self.method = method
-        self.grading = grading
-        self._lock = Lock()
+        self.lock = Lock()
 
     @classmethod
     def from_pretrained(
@@ -62,54 +60,30 @@ class Reranker:
         *,
         device: str | torch.device = "auto",
         precision: Precision = "auto",
-        schedule: str = "auto",
-        window: int = 20,
-        step: int | None = None,
-        settle: int = 10,
-        group: int | None = None,
-        sorts: Sequence[Sort] = ("heap", "bubble"),
-        shuffles: int = 0,
-        aggregate: Aggregate = "kemeny",
-        seed: int = 0,
-        max_passages: int = 1,
-        max_passage_tokens: int | None = None,
+        scorer: GivenScorer | None = None,
         template: str | Path | None = None,
-        scorer: Literal["first", "generate", "attention"] | Mapping[str, Any] | None = None,
+        max_passage_tokens: int | None = None,
+        schedule: str | Schedule = DEFAULTS.schedule.name,
+        seed: int = DEFAULTS.seed,
+        **schedule_keys: Any,
     ) -> Self:
         """Loads a run's `model` folder, an export, or the hub's name for either.
 
-        A model that was trained elsewhere needs its `scorer`, and rank_llm's `template` file. Any
-        causal LM ranks with `scorer="attention"`, or with its keys: `{"name": "attention", ...}`.
-        The other options mean what they do for `evaluate.py`.
+        A model with your own scorer needs its class as `scorer`. One that was trained elsewhere
+        needs "first" or "generate", and rank_llm's `template` file. Any causal LM ranks with
+        "attention", or with its keys: `{"name": "attention", ...}`. `schedule_keys`, such as
+        `window` and `shuffles`, are those of `ScheduleSettings`.
         """
-        options = {
-            "name": schedule,
-            "window": window,
-            "step": step,
-            "settle": settle,
-            "group": group,
-            "sorts": sorts,
-            "shuffles": shuffles,
-            "aggregate": aggregate,
-            "max_passages": max_passages,
-        }
-        settings = parse_settings(options, ScheduleSettings)
+        settings = ScheduleSettings.of(schedule, **schedule_keys)
         if max_passage_tokens is not None and max_passage_tokens < 1:
             raise InputError("max_passage_tokens must be at least 1")
         if not isinstance(seed, int) or seed < 0:
             raise InputError(f"seed must be an integer of at least 0, not {seed!r}")
-        if template is None and scorer is None:
-            blueprint = Blueprint.from_folder(path, max_passage_tokens)
-        elif not template and _is_tuned(Path(path).expanduser()):
-            raise InputError(f"{path} has its own scorer: drop scorer=")
-        else:
-            wording = _scorer_settings(scorer, template)
-            blueprint = Blueprint.from_base(BaseModel.find(str(path)), wording, max_passage_tokens)
-            if max_passage_tokens is None:
-                blueprint = limit_without_data(blueprint, settings)
-        spec = blueprint.spec
-        method = Method(settings, spec.scorer, spec.list_size, seed, blueprint.layout)
-        return cls(blueprint.for_inference(device, precision), method, spec.grading)
+        blueprint = _find(path, scorer, template).cut_at(max_passage_tokens)
+        if not (blueprint.saved or max_passage_tokens):
+            blueprint = limit_without_data(blueprint, settings)
+        method = Method(settings, blueprint.scorer, blueprint.spec.list_size, seed)
+        return cls(blueprint, blueprint.for_inference(device, precision), method)
 
     def rank(
         self,
@@ -153,11 +127,11 @@ class Reranker:
             )
             for number, (query, texts) in enumerate(zip(queries, passages, strict=True))
         ]
-        highlights = Highlights(self.scorer.layout, self.method) if token_scores else None
+        highlights = Highlights(self.scorer, self.method) if token_scores else None
         score = partial(
             score_lists, self.scorer, observe=highlights.observe if highlights else None
         )
-        with self._lock:
+        with self.lock:
             results = self.method.rerank(lists, score)
             return [
                 list(islice(self._hits(ranking, ranked, highlights), top_k))
@@ -174,27 +148,30 @@ class Reranker:
                 index,
                 score if ranked.from_model else None,
                 candidate.text,
-                self._grade(ranked.model_scores[index]),
+                self._grade(ranked.model_scores.get(index)),
                 tokens,
                 candidate.title,
             )
 
-    def _grade(self, score: float) -> float | None:
-        if self.grading is None:
+    def _grade(self, score: float | None) -> float | None:
+        if (grading := self.blueprint.spec.grading) is None or score is None:
             return None
-        return self.grading.grades[bisect_left(self.grading.thresholds, score)]
+        return grading.grades[bisect_left(grading.thresholds, score)]
 
 
-def _is_tuned(folder: Path) -> bool:
-    return (folder / SPEC_FILE).is_file() and not read_spec(folder).has_weights
-
-
-def _scorer_settings(scorer: Any, template: str | Path | None) -> ScorerSettings:
-    if template and scorer in ("first", "generate"):
-        return read_template(template, scorer)
-    if not template and (scorer == "attention" or isinstance(scorer, Mapping)):
-        return parse_settings({} if scorer == "attention" else scorer, AttentionSettings)
-    raise InputError('scorer is "attention", or else "first" or "generate" with a template')
+def _find(path: str | Path, given: GivenScorer | None, template: str | Path | None) -> Blueprint:
+    if given is None and not template:
+        return Blueprint.from_folder(path)
+    if isinstance(given, str | Mapping) or template:
+        keys = {"name": given} if isinstance(given, str | None) else dict(given)  # type: ignore[arg-type]
+        usual = SCORERS.get(str(keys.setdefault("name", "attention")))
+        # A model from elsewhere would rank badly, in silence, under our own wording.
+        if not usual or usual.trainable != bool(template):
+            raise InputError('scorer is "attention", or else "first" or "generate" with a template')
+        given = keys | ({"template": str(template)} if template else {})
+        if not template and has_spec(path) and not ModelFolder.find(path).spec.has_weights:
+            raise InputError(f"{path} has its own scorer: drop scorer=")
+    return Blueprint.find(path, given)
 
 
 def _candidates(passages: Iterable[Passage]) -> tuple[Candidate, ...]:

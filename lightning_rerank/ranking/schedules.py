@@ -4,16 +4,17 @@ from lightning_rerank.ranking.pairwise import Heapsort, Pairwise
 from lightning_rerank.ranking.protocol import Schedule
 from lightning_rerank.ranking.tournament import Tournament
 from lightning_rerank.ranking.window import SinglePass, SlidingWindow
+from lightning_rerank.scorers import Scorer
 from lightning_rerank.settings.schedule import ScheduleSettings, Sort
-from lightning_rerank.settings.scorer import ScorerSettings, SetSettings
 
 
 def choose_schedule(
-    settings: ScheduleSettings, scorer: ScorerSettings, trained_list_size: int | None
+    settings: ScheduleSettings, scorer: Scorer, trained_list_size: int | None
 ) -> Schedule:
-    is_listing = not isinstance(scorer, SetSettings)
+    if settings.custom:
+        return settings.custom.instance
     window, settle = settings.window, settings.settle
-    if is_listing and trained_list_size and settings.name != "window":
+    if not scorer.order_free and trained_list_size and settings.name != "window":
         window = min(window, max(trained_list_size, 2))  # It has not learned the later letters.
     if settings.name == "tournament":
         return Tournament(settings.group or window, settle)
@@ -24,7 +25,7 @@ def choose_schedule(
             "tournament": Tournament(2, settle),
         }
         return Pairwise(tuple(sorts[name] for name in settings.sorts))
-    if settings.name == "single" or (settings.name == "auto" and not is_listing):
+    if settings.name == "single" or (settings.name == "auto" and scorer.order_free):
         return SinglePass()
     step = settings.step if settings.step and settings.step < window else window // 2
     return SlidingWindow(window, step, settle)

@@ -3,16 +3,13 @@
 import sys
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.prompt.cache import BoundedCache, text_key
 from lightning_rerank.prompt.tokens import LONGEST_TOKEN, one_line
-
-if TYPE_CHECKING:
-    from lightning_rerank.prompt.layout import Layout
+from lightning_rerank.scorers import Scorer
 
 _CACHED_BYTES = 4 * 2**20
 
@@ -23,9 +20,9 @@ Parts = list[tuple[str, str]]
 class Splitter:
     """Cuts between words where it can, and reads little past the last of `max_passages`."""
 
-    def __init__(self, layout: "Layout", max_passages: int) -> None:
-        self._layout = layout
-        self._limit = layout.template.max_passage_tokens
+    def __init__(self, scorer: Scorer, max_passages: int) -> None:
+        self._scorer = scorer
+        self._limit = scorer.builder.max_passage_tokens
         self._max_passages = max_passages
         self._cached: BoundedCache[Parts] = BoundedCache(_CACHED_BYTES, _size_of)
 
@@ -54,7 +51,7 @@ class Splitter:
             text = text[len(part) :].lstrip()
 
     def _first_part(self, title: str, text: str) -> str:
-        """Guesses from the plain tokens, and backs off until the layout agrees."""
+        """Guesses from the plain tokens, and backs off until the scorer agrees."""
         passage = Candidate("", text, title).passage
         part = _cut(text, self._reach(passage, self._limit - 1) - (len(passage) - len(text)))
         while part and not self._has_room(title, part):
@@ -63,13 +60,13 @@ class Splitter:
 
     def _reach(self, text: str, tokens: int) -> int:
         """About how many characters the first tokens hold."""
-        encoder = self._layout.template.encoder
+        encoder = self._scorer.builder.encoder
         return encoder.count_characters(encoder.text(text, " ", tokens))
 
     def _has_room(self, title: str, text: str) -> bool:
-        """Layouts spell a passage in their own ways. One that reads a further word cut nothing."""
+        """Scorers spell a passage in their own ways. One that reads a further word cut nothing."""
         as_is, longer = (
-            self._layout.encode(RankingList("", "", (Candidate("", each, title),), origin="A part"))
+            self._scorer.encode(RankingList("", "", (Candidate("", each, title),), origin="A part"))
             for each in (text, f"{text} a")
         )
         return as_is != longer

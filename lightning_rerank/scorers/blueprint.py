@@ -1,4 +1,4 @@
-"""Putting a scorer together, for training and inference alike."""
+"""Putting a model and a scorer together, for training and inference alike."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,123 +8,110 @@ import torch
 from msgspec.structs import replace
 from transformers import PreTrainedTokenizerBase
 
+from lightning_rerank.errors import InputError
 from lightning_rerank.model.adapter import load_adapter
 from lightning_rerank.model.backbone import Backbone
-from lightning_rerank.model.folder import ModelFolder
+from lightning_rerank.model.folder import ModelFolder, has_spec
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel, load_tokenizer
 from lightning_rerank.model.lora import add_lora
-from lightning_rerank.model.probing import check_heads, keep_layers
 from lightning_rerank.model.saving import RerankerSpec
-from lightning_rerank.prompt.attention import AttentionLayout
-from lightning_rerank.prompt.chat import chat_frame
-from lightning_rerank.prompt.first import FirstLayout
-from lightning_rerank.prompt.generate import GenerateLayout
-from lightning_rerank.prompt.layout import Layout
-from lightning_rerank.prompt.rank_llm import read_template
-from lightning_rerank.prompt.set import SetLayout
-from lightning_rerank.prompt.template import Template
+from lightning_rerank.prompt.builder import PromptBuilder, chat_frame
 from lightning_rerank.prompt.tokens import TextEncoder
-from lightning_rerank.scorers.attention import AttentionScorer
-from lightning_rerank.scorers.first import FirstScorer
-from lightning_rerank.scorers.generate import GenerateScorer
-from lightning_rerank.scorers.scorer import Scorer
-from lightning_rerank.scorers.set import SetScorer
+from lightning_rerank.scorers import DEFAULT_SCORER, GivenScorer, Scorer, is_class_of, make_scorer
 from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
-from lightning_rerank.settings.model import ModelSettings, Quantization
+from lightning_rerank.settings.model import ModelSettings
 from lightning_rerank.settings.run import RunSettings
-from lightning_rerank.settings.scorer import (
-    AttentionSettings,
-    FirstSettings,
-    GenerateSettings,
-    Head,
-    ScorerSettings,
-    SetSettings,
-)
-
-_KINDS: dict[type, tuple[type, type]] = {
-    AttentionSettings: (AttentionLayout, AttentionScorer),
-    FirstSettings: (FirstLayout, FirstScorer),
-    GenerateSettings: (GenerateLayout, GenerateScorer),
-    SetSettings: (SetLayout, SetScorer),
-}
 
 
 @dataclass
 class Blueprint:
-    """A scorer before its weights load. Its layout can already check the data."""
+    """A reranker before its weights load. Its scorer can already check the data."""
 
     spec: RerankerSpec
     base: BaseModel
     tokenizer: PreTrainedTokenizerBase
-    adapter: Path | None = None
+    kind: type[Scorer]
+    saved: ModelFolder | None = None
+    """None for a model with no `reranker.json`: an untrained one, or one from elsewhere."""
 
     def __post_init__(self) -> None:
         spec = self.spec
-        template = Template(
-            TextEncoder(self.tokenizer),
-            spec.scorer.prompt,
-            spec.chat,
-            spec.max_passage_tokens,
-            self.base.context,
-        )
-        layout, _ = _KINDS[type(spec.scorer)]
-        self.layout: Layout = layout(template, spec.scorer)
-        if isinstance(spec.scorer, AttentionSettings):
-            check_heads(self.base, self._heads)
+        scorer = make_scorer(spec.scorer, self.kind).resolved(self.base)
+        limits = spec.max_passage_tokens, self.base.context
+        builder = PromptBuilder(TextEncoder(self.tokenizer), scorer.prompt, spec.chat, *limits)
+        self.scorer = scorer.bound(builder=builder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.spec, self.base, self.tokenizer, self.kind, self.saved)
+
+    @classmethod
+    def find(
+        cls, name: str | Path, scorer: GivenScorer | None, revision: str | None = None
+    ) -> Self:
+        """A trained reranker, if `scorer` is None or supplies its class. Or else a base model."""
+        if scorer is None or isinstance(scorer, type | Scorer):
+            own = ModelFolder.find(name).spec.scorer if has_spec(name) else None
+            if own and (
+                not isinstance(scorer, Scorer) or is_class_of(own.get("_target_", ""), scorer)
+            ):
+                return cls.from_folder(name, scorer)
+        return cls.from_base(BaseModel.find(str(name), revision), scorer)
 
     @classmethod
     def from_settings(cls, settings: RunSettings) -> Self:
         """The model that `checkpoint` names, or else the base model, untrained."""
+        model = settings.model
         if settings.checkpoint:
-            saved = cls.from_folder(settings.checkpoint, settings.data.max_passage_tokens)
-            saved.spec = replace(saved.spec, quantization=settings.model.quantization)
-            return saved
-        model, limit = settings.model, settings.data.max_passage_tokens
-        scorer = settings.scorer
-        if isinstance(scorer, FirstSettings) and scorer.template:
-            wording = read_template(scorer.template, "first")
-            scorer = replace(wording, learn_bracket=scorer.learn_bracket)
-        elif isinstance(scorer, GenerateSettings) and scorer.template:
-            scorer = read_template(scorer.template, "generate")
-        base = BaseModel.find(model.name, model.revision)
-        return cls.from_base(base, scorer, limit, model.quantization)
+            found = cls.from_folder(settings.checkpoint, settings.scorer)
+        else:
+            found = cls.from_base(BaseModel.find(model.name, model.revision), settings.scorer)
+        return found.changed(quantization=model.quantization).cut_at(
+            settings.data.max_passage_tokens
+        )
 
     @classmethod
-    def from_base(
-        cls,
-        base: BaseModel,
-        scorer: ScorerSettings,
-        max_passage_tokens: int | None = None,
-        quantization: Quantization | None = None,
-    ) -> Self:
-        """A model with no `reranker.json`: an untrained one, or one that was trained elsewhere."""
+    def from_base(cls, base: BaseModel, given: GivenScorer | None) -> Self:
         base.check_causal()
+        scorer = make_scorer(given or DEFAULT_SCORER).resolved(base)
         tokenizer = load_tokenizer(base.name, base.revision, base.config)
         spec = RerankerSpec(
             base_model=base.name,
             revision=base.revision,
-            quantization=quantization,
-            scorer=scorer,
+            scorer=scorer.describe(),
             chat=chat_frame(tokenizer, scorer.prompt),
-            max_passage_tokens=max_passage_tokens or DEFAULT_PASSAGE_TOKENS,
+            max_passage_tokens=DEFAULT_PASSAGE_TOKENS,
         )
-        return cls(spec, base, tokenizer)
+        return cls(spec, base, tokenizer, type(scorer))
 
     @classmethod
-    def from_folder(cls, name: str | Path, max_passage_tokens: int | None = None) -> Self:
-        """A run's `model` folder, an export, or the hub's name for either."""
-        saved = ModelFolder.find(name)
-        limit = max_passage_tokens or saved.spec.max_passage_tokens
-        spec = replace(saved.spec, max_passage_tokens=limit)
-        base = saved.weights()
-        tokenizer = load_tokenizer(saved.name, saved.revision, base.config)
-        return cls(spec, base, tokenizer, saved.path if spec.adapter else None)
+    def from_folder(cls, name: str | Path, supplied: object = None) -> Self:
+        """A run's `model` folder, an export, or the hub's name for either.
 
-    def cut_at(self, max_passage_tokens: int) -> Self:
-        """The same model, with another limit on its passages."""
-        spec = replace(self.spec, max_passage_tokens=max_passage_tokens)
-        return type(self)(spec, self.base, self.tokenizer, self.adapter)
+        `supplied` is a scorer or its class, which only a model with a user's scorer needs.
+        """
+        saved = ModelFolder.find(name)
+        try:
+            kind = type(make_scorer(saved.spec.scorer, supplied))
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        base = saved.weights()
+        return cls(
+            saved.spec, base, load_tokenizer(saved.name, saved.revision, base.config), kind, saved
+        )
+
+    @property
+    def adapter(self) -> Path | None:
+        return self.saved.path if self.saved and self.saved.spec.adapter else None
+
+    def changed(self, **changes: Any) -> Self:
+        """The same weights, with other values in the spec."""
+        if (spec := replace(self.spec, **changes)) == self.spec:
+            return self
+        return type(self)(spec, self.base, self.tokenizer, self.kind, self.saved)
+
+    def cut_at(self, max_passage_tokens: int | None) -> Self:
+        return self.changed(max_passage_tokens=max_passage_tokens or self.spec.max_passage_tokens)
 
     def for_inference(
         self,
@@ -140,12 +127,11 @@ class Blueprint:
         model: torch.nn.Module = self.base.load_weights(hardware, self.spec.quantization)
         if self.adapter:
             model = load_adapter(model, self.adapter)
-        if self._heads:
-            keep_layers(model, max(layer for layer, _ in self._heads) + 1)
+        self.scorer.trim(model)
         model.requires_grad_(False)
         backbone = Backbone(model, hardware, fast=fast, tokens_per_pass=tokens_per_pass)
         backbone.freeze()
-        return self._scorer(backbone)
+        return self.scorer.bound(backbone=backbone)
 
     def for_settings(self, settings: RunSettings, device: torch.device) -> Scorer:
         """For inference, as a command's settings ask."""
@@ -174,13 +160,4 @@ class Blueprint:
             checkpointing=settings.activation_checkpointing,
             shards=shards,
         )
-        return self._scorer(backbone)
-
-    @property
-    def _heads(self) -> list[Head]:
-        scorer = self.spec.scorer
-        return scorer.chosen_heads or [] if isinstance(scorer, AttentionSettings) else []
-
-    def _scorer(self, backbone: Backbone) -> Scorer:
-        _, scorer = _KINDS[type(self.spec.scorer)]
-        return scorer(backbone, self.layout)
+        return self.scorer.bound(backbone=backbone)

@@ -6,12 +6,14 @@ from msgspec import Meta, field, to_builtins
 from msgspec.structs import asdict, replace
 
 from lightning_rerank.settings.base import Count, Order, Settings
-from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.run import DEFAULTS, RunSettings
 
 _Several = Annotated[int, Meta(ge=2)]
 
 
 class WeightedRecallSettings(Settings):
+    """The sum of share × Recall@depth, such as [5, 50] and [0.2, 0.8]."""
+
     depths: tuple[int, ...] = ()
     shares: tuple[float, ...] = ()
 
@@ -28,18 +30,32 @@ class SetFiles(Settings):
 
 class EvaluationSettings(RunSettings):
     run: str | None = None
+    """Score this TREC run, with no model."""
     order: Order = "original"
-    metrics: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["nDCG@10"])
+    """How the model sees the candidates."""
+    metrics: Annotated[list[str], Meta(min_length=1)] = field(
+        default_factory=lambda: [DEFAULTS.monitor]
+    )
+    """Under ir_measures' names. The verdict is on the first."""
     relevant_from: Count = 1
+    """The lowest label that binary measures count. TREC Deep Learning uses 2."""
     weighted_recall: WeightedRecallSettings = field(default_factory=WeightedRecallSettings)
     baseline: str | None = None
+    """A TREC run to test against, besides the first stage."""
     tests: tuple[str | SetFiles, ...] = ()
+    """Several test sets, in place of `data.test`."""
     methods: tuple[str | dict[str, Any], ...] = ()
+    """Rivals to rank with too: schedules, or keys as in {name: tournament, group: 5}."""
     report: bool = True
+    """False skips report.html and the plots."""
     audit: bool = False
+    """True measures position bias."""
     audit_budget: Count | None = 2000
+    """The most prompts that it may score for each test set. None takes every query."""
     audit_size: _Several | None = None
+    """The candidates in its lists. None is as many as the model was trained on, 20 at most."""
     audit_shuffles: _Several = 5
+    """For each query."""
 
     def __post_init__(self) -> None:
         if self.run and (self.checkpoint or self.order != "original"):
@@ -62,8 +78,17 @@ class EvaluationSettings(RunSettings):
         """Only what changes the scores: `compare` joins evaluations in which it agrees."""
         keys = ["run"] if self.run else ["checkpoint", "order", "depth", "schedule", "seed"]
         keys += ["relevant_from", "weighted_recall"] if self.weighted_recall.depths else []
-        data = {key: getattr(self.data, key) for key in ("test", "qrels", "limit")}
-        return data | {key: to_builtins(getattr(self, key)) for key in keys}
+        data = to_builtins(
+            {key: getattr(self.data, key) for key in ("test", "qrels", "limit")}, enc_hook=str
+        )
+        return data | self.describe(keys)
+
+    def describe(self, keys: list[str]) -> dict[str, Any]:
+        """As plain values."""
+        values = {key: getattr(self, key) for key in keys}
+        return to_builtins(
+            {k: v.describe() if hasattr(v, "describe") else v for k, v in values.items()}
+        )
 
     def for_each_test(self) -> list[Self]:
         """Each test set's settings, as if it were evaluated alone."""

@@ -9,9 +9,11 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import torch
+from lightning import Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lightning_rerank.disk import replacing
+from lightning_rerank.distributed.world import World
 from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.training.run_files import (
     CHECKPOINT,
@@ -20,7 +22,7 @@ from lightning_rerank.training.run_files import (
     RunFiles,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 log = logging.getLogger(__name__)
 
@@ -28,22 +30,13 @@ log = logging.getLogger(__name__)
 class CheckpointFile(TorchCheckpointIO):
     """Lightning's own would hold a second copy in memory, and a third in the temporary folder."""
 
-    def __init__(self, files: RunFiles) -> None:
-        super().__init__()
-        self._files = files
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], *_: Any, **__: Any) -> None:
-        path, previous = (self._files.folder / name for name in (CHECKPOINT, PREVIOUS_CHECKPOINT))
-        self._files.ledger.claim([CHECKPOINT, PREVIOUS_CHECKPOINT])
-        previous.unlink(missing_ok=True)  # So that the disk never holds three.
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         try:
-            with replacing(path) as partial:
-                with partial.open("wb") as file:
-                    torch.save(checkpoint | {"format_version": FORMAT_VERSION}, file)
-                    file.flush()
-                    os.fsync(file.fileno())
-                if path.exists():
-                    path.replace(previous)
+            with replacing(Path(path)) as partial, partial.open("wb") as file:
+                torch.save(checkpoint, file)
+                file.flush()
+                os.fsync(file.fileno())
         except (OSError, RuntimeError) as error:  # torch wraps the file's error in its own.
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
             raise OSError(f"Cannot write {path} ({cause}). Any earlier one is whole.") from error
@@ -58,9 +51,48 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
     except (OSError, RuntimeError, UnpicklingError) as error:
         raise InputError(f"Cannot resume from {path}: {first_line(error)}") from error
-    if (version := checkpoint["format_version"]) > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}: upgrade lightning-rerank")
     return checkpoint
+
+
+def upgrade(checkpoint: dict[str, Any]) -> None:
+    """Readies it for Lightning to restore, in place."""
+    if (version := checkpoint["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"The checkpoint has format version {version}: upgrade lightning-rerank")
+    loop, step = checkpoint.get("loops", {}).get("fit_loop", {}), checkpoint["global_step"]
+    batches = loop.get("epoch_loop.batch_progress")
+    if version == 1:  # One long epoch, under manual optimisation.
+        checkpoint["state_dict"] = {f"learner.{k}": v for k, v in checkpoint["state_dict"].items()}
+        batches.update(
+            total=dict.fromkeys(batches["total"], step),
+            current=dict.fromkeys(batches["current"], 0),
+            is_last_batch=False,
+        )
+        steps = loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"]
+        steps["total"] = {"ready": step, "completed": step}
+    elif batches and batches["total"]["ready"] > batches["total"]["processed"]:
+        # It was saved as a batch began. Lightning would count that batch twice, or not at all.
+        for counts in (batches["total"], batches["current"]):
+            counts.update(dict.fromkeys(counts, counts["processed"]))
+        batches["is_last_batch"] = False
+
+
+def save_checkpoint(trainer: Trainer, files: RunFiles, world: World) -> None:
+    """The last one becomes the previous only once its successor is whole."""
+    last, previous = (files.folder / name for name in (CHECKPOINT, PREVIOUS_CHECKPOINT))
+    draft = last.with_name(f".{last.name}.new")
+
+    def make_room() -> None:
+        files.ledger.claim([CHECKPOINT, PREVIOUS_CHECKPOINT])
+        previous.unlink(missing_ok=True)  # So that the disk never holds three.
+
+    def move_in() -> None:
+        if last.exists():
+            last.replace(previous)
+        draft.replace(last)
+
+    world.on_first(make_room)
+    trainer.save_checkpoint(draft, weights_only=False)
+    world.on_first(move_in)
 
 
 def restore_checkpoint(files: RunFiles) -> None:

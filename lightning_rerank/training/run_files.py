@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from lightning_rerank.disk import scratch
+from lightning_rerank.errors import InputError
 from lightning_rerank.ledger import Draft, Ledger, publish
 from lightning_rerank.model.files import SPEC_FILE
 
@@ -26,6 +27,23 @@ class RunFiles:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.folder = ledger.folder
+
+    @classmethod
+    def at(cls, folder: "str | Path | RunFiles") -> "RunFiles":
+        if isinstance(folder, RunFiles):
+            return folder
+        return cls(Ledger(Path(folder).expanduser(), "train", by_content=False))
+
+    def require_new(self, name: str, trainer: Any) -> None:
+        """A fit that starts afresh must not replace what an earlier one saved."""
+        if (
+            not (trainer.ckpt_path or trainer.global_step or trainer.fast_dev_run)
+            and (self.folder / name).exists()
+        ):
+            raise InputError(
+                f"{self.folder} already holds a run. "
+                "Resume it with ckpt_path=, or choose another folder."
+            )
 
     @contextmanager
     def adding(self, model: str = "") -> Iterator[Path]:

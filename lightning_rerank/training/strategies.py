@@ -3,23 +3,44 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lightning import Trainer
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
 from torch.optim import Optimizer
 
 from lightning_rerank.distributed.sharding import shard, sliced_like, whole
+from lightning_rerank.distributed.world import World
+from lightning_rerank.errors import InputError
 from lightning_rerank.model.attention.packed import PACKABLE
-from lightning_rerank.training.module import RerankerModule
 
 
-def choose_strategy(module: RerankerModule) -> Strategy:
-    if module.world.strategy == "single":
-        kind = module.world.device.type
+def world_of(trainer: Trainer) -> World:
+    """Refuses a Trainer that cannot run a reranker."""
+    strategy, device = trainer.strategy, trainer.strategy.root_device
+    if trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
+        raise InputError(
+            f"precision={trainer.precision!r}: scores and trained weights must stay in fp32, as "
+            'half precision ties them. Use "bf16-mixed", "16-mixed" or "32-true".'
+        )
+    if isinstance(strategy, SingleDeviceStrategy):
+        return World(device)
+    if not isinstance(strategy, DDPStrategy) or strategy.handles_gradient_accumulation:
+        raise InputError(
+            f"{type(strategy).__name__} cannot run a reranker. Use DDP or, to shard the weights, "
+            f"{__name__}.ShardedStrategy."
+        )
+    kind: Any = "fsdp" if isinstance(strategy, ShardedStrategy) else "ddp"
+    return World(device, kind, trainer.global_rank, trainer.world_size, trainer.num_nodes)
+
+
+def choose_strategy(learner: Any) -> Strategy:
+    if learner.world.strategy == "single":
+        kind = learner.world.device.type
         return SingleStrategy(kind if kind == "cpu" else f"{kind}:0")
-    if module.world.is_sharded:
+    if learner.world.is_sharded:
         return ShardedStrategy()
     # A model with experts or a vision tower, or a user's loss, may leave weights out of a pass.
-    is_dense = module.backbone.model.config.model_type in PACKABLE
-    may_skip = not is_dense or bool(list(module.objective.parameters()))
+    is_dense = learner.backbone.model.config.model_type in PACKABLE
+    may_skip = not is_dense or bool(list(learner.objective.parameters()))
     return ReplicatedStrategy(find_unused_parameters=may_skip)
 
 
@@ -49,22 +70,22 @@ class ShardedStrategy(DDPStrategy, _StaysOnDevice):
     """
 
     @property
-    def _module(self) -> Any:
-        return self.lightning_module
+    def _learner(self) -> Any:
+        return self.lightning_module.learner  # type: ignore[union-attr]
 
     def model_to_device(self) -> None:
-        module = self._module
-        shard(module.backbone, module.objective, module.world)
+        learner = self._learner
+        shard(learner.backbone, learner.objective, learner.world)
         super().model_to_device()
 
     def configure_ddp(self) -> None:
         pass
 
     def lightning_module_state_dict(self) -> dict[str, Any]:
-        return whole(super().lightning_module_state_dict(), self._module.world)
+        return whole(super().lightning_module_state_dict(), self._learner.world)
 
     def optimizer_state(self, optimizer: Optimizer) -> dict[str, Any]:
-        return whole(super().optimizer_state(optimizer), self._module.world)
+        return whole(super().optimizer_state(optimizer), self._learner.world)
 
     def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
         (optimizer,), (saved,) = self.optimizers, checkpoint["optimizer_states"]

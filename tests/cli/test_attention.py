@@ -98,13 +98,13 @@ def test_the_kept_heads_are_those_that_rank_best_alone(tuned, evaluate, untuned,
 
 
 def test_the_choice_takes_one_pass_over_each_list(tune, tmp_path, monkeypatch, prompts_run):
-    validate = Validation.run
+    validate = Validation.add
 
     def after_choosing(*args):
         assert 25 < len(prompts_run) == len({prompt.tokens for prompt in prompts_run}) <= 31
         return validate(*args)
 
-    monkeypatch.setattr(Validation, "run", after_choosing)
+    monkeypatch.setattr(Validation, "add", after_choosing)
     assert metrics(tune(tmp_path))["tuning"]["heads"]
 
 
@@ -138,7 +138,7 @@ def test_tuning_leaves_what_was_set(tune, tmp_path, overrides, kept):
 def test_lists_longer_than_the_window_are_tuned_on_in_parts(tune, tmp_path, capsys):
     tune(tmp_path, "schedule.window=3")
     printed = "".join(capsys.readouterr())
-    assert int(re.search(r"attention on (\d+) prompts", printed)[1]) > 45
+    assert int(re.search(r"Running .* on (\d+) prompts", printed)[1]) > 45
 
 
 def test_two_ranks_choose_what_one_does(tuned, untuned, val, tmp_path):

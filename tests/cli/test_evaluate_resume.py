@@ -53,7 +53,7 @@ def change_weights(folder):
 def fail_to_save(command, overrides):
     """The ranking is done, and then its results cannot be written."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lightning_rerank.cli.output.METRICS_FILE", "nowhere/metrics.json")
+        patch.setattr("lightning_rerank.evaluation.folder.METRICS_FILE", "nowhere/metrics.json")
         with pytest.raises(SystemExit, match="No such file"):
             command("evaluate", *overrides)
 

@@ -190,7 +190,7 @@ def ctrl_c_in(monkeypatch):
 def test_ctrl_c_while_results_are_written_leaves_the_earlier_ones(commands, written, ctrl_c_in):
     with chdir(written("evaluate")):
         before = contents("out")
-        ctrl_c_in("lightning_rerank.cli.evaluation_results.write_page", None)
+        ctrl_c_in("lightning_rerank.evaluation.saving.write_page", None)
         with pytest.raises(KeyboardInterrupt):
             commands("evaluate", "order=reversed")
         after = contents("out").items()

@@ -9,13 +9,14 @@ from hydra import compose, initialize_config_dir
 
 from lightning_rerank.cli.config import read_config
 from lightning_rerank.cli.main import CONF
-from lightning_rerank.cli.objective import build_objective
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.training.objective import LossRecipe
 from tests import tiny
 
 ROOT = Path(__file__).parents[2]
 OPTIONS = sorted(f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml"))
+OPTIONS += ["scorer=generate", "schedule=pairwise", "augmentation=none", "trainer=fsdp"]
 GOOD = '{"query": "q", "candidates": [{"text": "a", "label": 1}, {"text": "b", "label": 0}]}'
 
 
@@ -26,7 +27,7 @@ def test_every_config_composes_for_both_commands(option):
     with initialize_config_dir(str(CONF), version_base="1.3"):
         settings, loss = read_config(compose("train", overrides), RunSettings)
         other, _ = read_config(compose("evaluate", overrides), EvaluationSettings)
-    assert len(build_objective(loss, settings)[0].losses) == 1
+    assert len(LossRecipe(loss, {}).build(settings.scorer, 20).losses) == 1
     assert (other.scorer, other.model, other.data) == (
         settings.scorer,
         settings.model,

@@ -4,8 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_rerank.data.augmentation import Epoch, draw_sublist, reorder
-from lightning_rerank.settings.data import AugmentationSettings
+from lightning_rerank.data.augmentation import AUGMENTATIONS, Epoch, draw_sublist, reorder
 from tests import tiny
 
 lengths = st.integers(2, 12)
@@ -18,8 +17,9 @@ def labelled(values, qid="q"):
 
 
 def epoch(lists, name="position_aware", views=1, list_size=20, seed=0, number=0):
-    settings = AugmentationSettings(name, views)
-    return list(Epoch(lists, settings, list_size=list_size, seed=seed, number=number))
+    return list(
+        Epoch(lists, AUGMENTATIONS[name], views, list_size=list_size, seed=seed, number=number)
+    )
 
 
 def docids(ranking):
@@ -106,7 +106,7 @@ def test_each_epoch_draws_a_fresh_sublist():
 @given(st.sampled_from(["position_aware", "shuffle"]), seeds)
 def test_a_view_does_not_depend_on_which_were_asked_for_before(name, seed):
     lists = tiny.random_lists([9, 4, 9, 30])
-    again = Epoch(lists, AugmentationSettings(name, 2), list_size=9, seed=seed, number=0)
+    again = Epoch(lists, AUGMENTATIONS[name], 2, list_size=9, seed=seed, number=0)
     forwards = epoch(lists, name, 2, 9, seed)
     assert [again[position] for position in reversed(range(8))] == forwards[::-1]
     assert forwards != epoch(lists, name, 2, 9, seed + 1)

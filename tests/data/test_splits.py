@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from lightning_rerank.data.datamodule import TrainingSteps
+from lightning_rerank import RankingDataModule
 from lightning_rerank.data.lists import fingerprint
 from lightning_rerank.data.splits import read_training_splits
 from lightning_rerank.errors import InputError
@@ -145,17 +145,16 @@ def test_files_mix_by_weight_and_every_list_gets_its_turn(tmp_path):
     small.write_text("".join(f"small {n}\tgood one\tbad one\n" for n in range(10)))
     val = write(tmp_path / "val.jsonl", [("other", [1, 0])])
 
-    def seen(*overrides):
-        settings = tiny.settings(f"data.train=[{big},{small}]", f"data.val={val}", *overrides)
-        steps = TrainingSteps(read_training_splits(settings.data, 0)[0], settings)
-        return Counter(each.query for step in steps for each in step)
+    def seen(steps, **options):
+        batches = RankingDataModule([big, small], val, **options).train_dataloader()
+        return Counter(each.query for step in range(steps) for each in batches[step])
 
-    assert list(seen("trainer.max_epochs=1").values()) == [1] * 100
-    counts = seen("data.weights=[1,1]", "trainer.max_epochs=2")
+    assert list(seen(25).values()) == [1] * 100
+    counts = seen(50, weights=[1, 1])
     assert [counts[f"small {n}"] for n in range(10)] == [10] * 10
     assert Counter(counts[f"big {n}"] for n in range(90)) == {1: 80, 2: 10}
     with pytest.raises(InputError, match="one weight for each file"):
-        seen("data.weights=[1]")
+        seen(1, weights=[1])
 
 
 def test_lists_held_out_of_several_files_keep_apart_qids(tmp_path):
@@ -166,10 +165,10 @@ def test_lists_held_out_of_several_files_keep_apart_qids(tmp_path):
 
 def test_a_seed_keeps_its_steps_and_stored_checkpoints_their_fingerprint(tmp_path):
     path = write(tmp_path / "lists", [(f"query {n}", range(2 + n % 5)) for n in range(40)])
-    settings = tiny.settings(f"data.train={path}", "data.list_size=4", "trainer.max_steps=30")
-    train, val = read_training_splits(settings.data, settings.seed)
+    data = RankingDataModule(path, list_size=4, seed=0)
+    train, val = data.splits
     assert train.fingerprint(val.lists) == "9ed1fbf4ce06d8fa051ffc641dd1a446"
-    steps = TrainingSteps(train, settings)
+    steps = map(data.train_dataloader().__getitem__, range(30))
     assert (
         fingerprint(each for step in steps for each in step) == "b14dda82a747e881a6eee62ce7935c9c"
     )

@@ -10,7 +10,7 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from lightning_rerank.data.datamodule import TrainingSteps
+from lightning_rerank.data.augmentation import Epoch, position_aware
 from lightning_rerank.data.labelling import has_signal, only_judged
 from lightning_rerank.data.lists import Candidate, fingerprint
 from lightning_rerank.data.readers import ReadOptions, read_lists
@@ -73,9 +73,10 @@ def test_mapped_lists_train_as_plain_ones_do(large, unjudged):
 
     handle = pickle.dumps(train)
     assert len(handle) < 1000
-    assert list(TrainingSteps(pickle.loads(handle), settings)) == list(
-        TrainingSteps(plain, settings)
+    mapped, in_memory = (
+        list(Epoch(each, position_aware, 1, 4, 0, 0)) for each in (pickle.loads(handle), plain)
     )
+    assert mapped == in_memory
     assert torch.equal(all_targets(train).labels, targets_of(plain).labels)
     for others in (val.lists, val.lists, val.lists[1:]):
         assert train.fingerprint(others) == fingerprint([*plain, *others])

@@ -30,7 +30,7 @@ def assert_same_run(folder, reference):
     for column in ("train/loss", "train/grad_norm", "train/tokens"):
         assert logged(folder, column) == pytest.approx(logged(reference, column), rel=1e-3)
     own, other = (checkpoint(each)["state_dict"] for each in (folder, reference))
-    for name in (name for name in other if name.startswith("objective")):
+    for name in (name for name in other if name.startswith("learner.objective")):
         torch.testing.assert_close(own[name], other[name], atol=1e-3, rtol=1e-3)
     assert metrics(folder)["reranked"] == pytest.approx(metrics(reference)["reranked"], abs=1e-3)
     assert len(read_run(folder / "validation.trec")) == 31

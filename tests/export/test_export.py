@@ -14,8 +14,8 @@ from lightning_rerank.cli import export
 from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.data.trec import read_run
 from lightning_rerank.errors import InputError
-from lightning_rerank.prompt.rank_llm import as_template, read_template
 from lightning_rerank.scorers.blueprint import Blueprint
+from lightning_rerank.scorers.rank_llm import as_template, read_template
 from tests import tiny
 from tests.runs import card_code, metrics
 
@@ -91,13 +91,13 @@ def test_the_cards_code_writes_our_order(writer, monkeypatch):
 def test_rank_llms_template_gives_our_prompt(writer):
     template = yaml.safe_load((writer / "rank_llm_template.yaml").read_text())
     blueprint = Blueprint.from_folder(writer)
-    first, second = blueprint.layout.identifiers.names[:2]
+    first, second = blueprint.scorer.names.names[:2]
     lines = [template["body"].format(rank=first, candidate="river")]
     lines += [template["body"].format(rank=second, candidate="stone")]
     prefix, suffix = (template[key].format(query="gold", num=2) for key in ("prefix", "suffix"))
     turn = [{"role": "user", "content": prefix + "".join(lines) + suffix}]
     text = tiny.tokenizer().apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
-    tokens = blueprint.layout.encode(tiny.ranking(["river", "stone"], query="gold")).tokens
+    tokens = blueprint.scorer.encode(tiny.ranking(["river", "stone"], query="gold")).tokens
     assert tiny.tokenizer().decode(tokens) == text
     pattern = ast.literal_eval(template["output_validation_regex"])
     assert re.fullmatch(pattern, f"[{second}] > [{first}]")
@@ -134,9 +134,9 @@ def test_a_model_with_only_a_template_ranks_as_with_its_spec(writer, command, go
 def test_a_template_keeps_braces_and_the_system_message(tmp_path):
     wording = ["scorer.prompt.header='{instruction} { {query}'", "scorer.prompt.system=Be fair"]
     scorer = tiny.settings(*wording, "scorer.prompt.instruction='Say {}'").scorer
-    (tmp_path / "t.yaml").write_text(as_template(scorer))
-    assert yaml.safe_load(as_template(scorer))["prefix"].format(query="q") == "Say {} { q"
-    prompt = read_template(tmp_path / "t.yaml", "first").prompt
+    (tmp_path / "t.yaml").write_text(text := as_template(scorer.prompt, "after", "[A-Z]"))
+    assert yaml.safe_load(text)["prefix"].format(query="q") == "Say {} { q"
+    prompt = read_template(tmp_path / "t.yaml").prompt
     assert (prompt.header, prompt.system) == ("Say {} { {query}", "Be fair")
 
 

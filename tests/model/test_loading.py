@@ -263,7 +263,7 @@ def test_a_prompt_opens_with_one_bos_if_the_tokenizer_adds_it(folder, in_templat
     tokenizer = AutoTokenizer.from_pretrained(folder, add_bos_token=True)
     tokenizer.chat_template = in_template + "{% for m in messages %}{{ m.content }}\n{% endfor %}"
     tokenizer.save_pretrained(folder)
-    layout = Blueprint.from_settings(tiny.settings(f"model.name={folder}")).layout
+    layout = Blueprint.from_settings(tiny.settings(f"model.name={folder}")).scorer
     tokens = layout.encode(tiny.ranking(TEXTS)).tokens
     assert tokens[0] == tokenizer.bos_token_id
     assert tokens.count(tokenizer.bos_token_id) == 1

@@ -4,10 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.prompt.chat import chat_frame
-from lightning_rerank.prompt.first import FirstLayout
-from lightning_rerank.prompt.set import SetLayout
-from lightning_rerank.prompt.template import Template
+from lightning_rerank.prompt.builder import PromptBuilder, chat_frame
 from lightning_rerank.prompt.tokens import TextEncoder
 from tests import tiny
 
@@ -18,8 +15,8 @@ decode = tiny.tokenizer().decode
 def layout(*overrides, kind="bytes", limit=128, context=None):
     scorer, tokenizer = tiny.settings(*overrides).scorer, tiny.tokenizer(kind)
     frame = chat_frame(tokenizer, scorer.prompt)
-    template = Template(TextEncoder(tokenizer), scorer.prompt, frame, limit, context)
-    return (SetLayout if "scorer=set" in overrides else FirstLayout)(template, scorer)
+    template = PromptBuilder(TextEncoder(tokenizer), scorer.prompt, frame, limit, context)
+    return scorer.bound(builder=template)
 
 
 @pytest.mark.parametrize("kind", ["bytes", "merging", "metaspace"])
@@ -42,9 +39,9 @@ def test_a_prompt_has_the_tokens_of_its_whole_text(kind, letters, body):
 )
 def test_letters_are_resolved_in_context(kind, before):
     first, tokenizer = layout(kind=kind), tiny.tokenizer(kind)
-    assert tokenizer.convert_ids_to_tokens(first.readout) == [before + x for x in ascii_uppercase]
+    assert tokenizer.convert_ids_to_tokens(first.tokens) == [before + x for x in ascii_uppercase]
     prompt = first.encode(tiny.ranking(["a", "b"]))
-    assert tokenizer.decode([*prompt.tokens, first.readout[1]]).endswith("\n[B")
+    assert tokenizer.decode([*prompt.tokens, first.tokens[1]]).endswith("\n[B")
 
 
 def test_markup_in_users_text_stays_text():

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_rerank.prompt.identifiers import LETTERS, NUMBERS
-from lightning_rerank.prompt.reply import read_reply
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.scorers.generate import read_reply
+from lightning_rerank.scorers.listing import LETTERS, NUMBERS
 from lightning_rerank.settings.schedule import ScheduleSettings
 from tests import tiny
 

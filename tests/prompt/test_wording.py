@@ -5,8 +5,8 @@ import yaml
 
 from lightning_rerank import Reranker
 from lightning_rerank.errors import InputError
-from lightning_rerank.prompt.rank_llm import read_template
 from lightning_rerank.scorers.blueprint import Blueprint
+from lightning_rerank.scorers.rank_llm import read_template
 from tests import tiny
 
 
@@ -45,5 +45,5 @@ def test_a_file_must_hold_the_query_as_rank_llm_reads_it(base, tmp_path, prefix,
 
 
 def test_a_files_doubled_braces_are_single_ones(tmp_path):
-    prompt = read_template(template_file(tmp_path, '{{"q": {{{query}}}}}', "{num}"), "first").prompt
+    prompt = read_template(template_file(tmp_path, '{{"q": {{{query}}}}}', "{num}")).prompt
     assert prompt.header.replace("{query}", "gold") == '{"q": {gold}}'

@@ -46,7 +46,7 @@ def scorer_settings(name):
 
 
 def method(name="auto", *, scorer="first", trained=None, seed=0, layout=None, **keys):
-    return Method(ScheduleSettings(name, **keys), scorer_settings(scorer), trained, seed, layout)
+    return Method(ScheduleSettings(name, **keys), layout or scorer_settings(scorer), trained, seed)
 
 
 def labelled(values):

@@ -6,10 +6,7 @@ from hypothesis import strategies as st
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
-from lightning_rerank.prompt.chat import ChatFrame
-from lightning_rerank.prompt.first import FirstLayout
-from lightning_rerank.prompt.set import SetLayout
-from lightning_rerank.prompt.template import Template
+from lightning_rerank.prompt.builder import ChatFrame, PromptBuilder
 from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.ranking.driver import as_run
 from lightning_rerank.ranking.splitting import Splitter
@@ -22,13 +19,13 @@ texts = st.lists(st.sampled_from(pieces), max_size=60).map("".join)
 
 def template(limit, kind="bytes"):
     wording = scorer_settings("first").prompt
-    return Template(TextEncoder(tiny.tokenizer(kind)), wording, ChatFrame("", ""), limit, None)
+    return PromptBuilder(TextEncoder(tiny.tokenizer(kind)), wording, ChatFrame("", ""), limit, None)
 
 
 def layouts(template):
     return [
-        FirstLayout(template, scorer_settings("first")),
-        SetLayout(template, scorer_settings("set")),
+        scorer_settings("first").bound(builder=template),
+        scorer_settings("set").bound(builder=template),
     ]
 
 

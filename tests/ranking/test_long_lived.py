@@ -41,7 +41,7 @@ def is_ours(file):
 @pytest.mark.parametrize("unit", ["river ", "山"])
 def test_a_huge_field_is_refused_without_being_tokenized_whole(trained, monkeypatch, field, unit):
     reranker, lengths = Reranker.from_pretrained(trained / "model"), []
-    encoder = reranker.scorer.layout.template.encoder
+    encoder = reranker.scorer.builder.encoder
     encode = encoder._encode
 
     def measured(texts, *, plain):

@@ -21,7 +21,11 @@ def lists_of(words, size, query="where is gold"):
 
 def chosen(base, lists, *overrides):
     settings = tiny.settings(f"model.name={base}", *overrides)
-    return limit_for_training(Blueprint.from_settings(settings), settings, lists, lists)
+    blueprint = Blueprint.from_settings(settings)
+    if settings.data.max_passage_tokens:
+        return blueprint
+    sizes = {"list_size": settings.data.list_size, "depth": settings.depth}
+    return limit_for_training(blueprint, lists, lists, schedule=settings.schedule, **sizes)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +48,7 @@ def test_the_limit_follows_the_data_up_to_a_ceiling(roomy, lists, overrides, lim
 @pytest.mark.parametrize(("size", "query_words"), [(3, 1), (12, 1), (3, 300)])
 def test_the_longest_prompt_fits_the_context(base, scorer, size, query_words):
     lists = lists_of(600, size) + lists_of(600, size, "stone " * query_words)
-    layout = chosen(base, lists, f"scorer={scorer}").layout
+    layout = chosen(base, lists, f"scorer={scorer}").scorer
     for with_answer in (False, True):
         layout.check(lists, size, with_answer=with_answer)
 
@@ -52,7 +56,7 @@ def test_the_longest_prompt_fits_the_context(base, scorer, size, query_words):
 def test_a_model_with_no_data_takes_what_its_context_and_window_allow(base, roomy):
     def limit(folder, **options):
         reranker = Reranker.from_pretrained(folder, scorer="attention", **options)
-        return reranker.scorer.layout.template.max_passage_tokens
+        return reranker.scorer.builder.max_passage_tokens
 
     assert [limit(roomy), limit(roomy, window=5), limit(base, window=4)] == [192, 512, 160]
     assert limit(base) == 128  # Lists that are too long for this are refused, not cut unseen.
@@ -60,7 +64,7 @@ def test_a_model_with_no_data_takes_what_its_context_and_window_allow(base, room
 
 
 def test_the_share_that_is_cut_counts_passages_and_characters(base):
-    layout = chosen(base, lists_of(1, 2), "data.max_passage_tokens=10").layout
+    layout = chosen(base, lists_of(1, 2), "data.max_passage_tokens=10").scorer
     lists = lists_of(10, 3) + lists_of(30, 1)
     assert "cuts 25.0% of 4 sampled, and 33.7% of their text" in describe_cuts(layout, lists)
     assert "cuts none of 4" in describe_cuts(layout, lists, max_passages=3)
@@ -76,5 +80,5 @@ def test_a_sample_serves_for_any_number_of_lists(base):
         def __getitem__(self, index):
             return lists_of(1 + index % 20, 2)[0]
 
-    layout = chosen(base, lists_of(1, 2), "data.max_passage_tokens=10").layout
+    layout = chosen(base, lists_of(1, 2), "data.max_passage_tokens=10").scorer
     assert describe_cuts(layout, Endless()) == describe_cuts(layout, Endless())

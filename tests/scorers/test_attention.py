@@ -10,9 +10,9 @@ from benchmarks import plain_attention as plain
 from lightning_rerank import Reranker
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.attention.packed import PACKABLE
+from lightning_rerank.scorers import AttentionScorer
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import score_lists
-from lightning_rerank.settings.scorer import AttentionSettings
 from tests import tiny
 
 LISTS = tiny.random_lists([6, 1, 9], words=(1, 40))
@@ -205,7 +205,7 @@ def test_empty_input_is_ranked(saved, query, texts):
 
 
 def test_python_has_the_defaults_of_the_config():
-    assert tiny.settings("scorer=attention").scorer == AttentionSettings()
+    assert tiny.settings("scorer=attention").scorer == AttentionScorer()
 
 
 def test_python_sets_one_key_of_the_prompt(saved):
@@ -243,5 +243,5 @@ def test_a_model_with_recurrent_layers_is_refused(tmp_path):
 
 
 def test_other_scorers_have_no_token_scores(trained):
-    with pytest.raises(InputError, match="Only the attention scorer"):
+    with pytest.raises(InputError, match="such as the attention scorer"):
         Reranker.from_pretrained(trained / "model").rank("gold", TEXTS, token_scores=True)

@@ -9,10 +9,9 @@ from lightning_rerank import Reranker
 from lightning_rerank.errors import InputError, NonFiniteError
 from lightning_rerank.model.decoding import decode
 from lightning_rerank.model.usage import Usage
-from lightning_rerank.prompt.chat import chat_frame
-from lightning_rerank.prompt.generate import GenerateLayout
-from lightning_rerank.prompt.template import Template
+from lightning_rerank.prompt.builder import PromptBuilder, chat_frame
 from lightning_rerank.prompt.tokens import TextEncoder
+from lightning_rerank.scorers.generate import read_reply
 from lightning_rerank.scorers.scorer import score_lists
 from tests import tiny
 from tests.runs import adapter, logged, metrics
@@ -24,8 +23,8 @@ GENERATE = "scorer=generate"
 def layout(*overrides, kind="bytes", context=None):
     scorer, tokenizer = tiny.settings(GENERATE, *overrides).scorer, tiny.tokenizer(kind)
     frame = chat_frame(tokenizer, scorer.prompt)
-    template = Template(TextEncoder(tokenizer), scorer.prompt, frame, 128, context)
-    return GenerateLayout(template, scorer)
+    template = PromptBuilder(TextEncoder(tokenizer), scorer.prompt, frame, 128, context)
+    return scorer.bound(builder=template)
 
 
 @pytest.mark.parametrize("kind", ["bytes", "merging", "uneven"])
@@ -51,7 +50,8 @@ def test_ties_are_not_written_in_input_order():
     ranking, listing = tiny.ranking(list("uvwxyz"), [1, 1, 1, 0, 0, 0]), layout()
 
     def answer_texts(shown):
-        reply = listing.read(listing.encode(shown, with_answer=True).answer[:-1], 6)
+        answer = listing.encode(shown, with_answer=True).answer[:-1]
+        reply = read_reply(tiny.tokenizer().decode(answer), 6, listing.names)
         assert not reply.repaired
         return [shown.candidates[index].text for index in reply.named]
 
@@ -67,17 +67,19 @@ def plain_loss(prompt):
 def test_the_loss_on_ties_is_on_average_the_lm_loss_of_all_their_orders(base):
     scorer = scorer_of(base, GENERATE, "scorer.identifiers=numbers")
     tied = [0, 1, 9, 10]  # "1", "10" and "11" start with the same token.
-    tokens = scorer.layout.encode(tiny.ranking(["x"] * 11)).tokens
+    tokens = scorer.encode(tiny.ranking(["x"] * 11)).tokens
     others = [[index] for index in range(11) if index not in tied]
     soft, strict = (
-        [scorer.layout._prompt(11, tokens, others + grades(order)) for order in permutations(tied)]
+        [scorer.with_ending(11, tokens, others + grades(order)) for order in permutations(tied)]
         for grades in (lambda order: [order], lambda order: [[index] for index in order])
     )
-    losses = [scorer([prompt]).answer_loss.item() for prompt in soft]
+    losses = [scorer.score([prompt]).answer_loss.item() for prompt in soft]
     expected = list(map(plain_loss, strict))
     assert fmean(losses) == pytest.approx(fmean(expected), abs=1e-4)
     assert losses != pytest.approx(expected, abs=1e-3)
-    assert scorer(strict[:2]).answer_loss.item() == pytest.approx(fmean(expected[:2]), abs=1e-4)
+    assert scorer.score(strict[:2]).answer_loss.item() == pytest.approx(
+        fmean(expected[:2]), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_the_loss_on_ties_is_on_average_the_lm_loss_of_all_their_orders(base):
 )
 def test_batched_cached_decoding_equals_transformers_generate(tmp_path, architecture, changes):
     scorer = scorer_of(tiny.save_base(tmp_path, architecture, **changes), GENERATE)
-    plain, prompts = tiny.model(architecture, **changes), list(map(scorer.layout.encode, LISTS))
+    plain, prompts = tiny.model(architecture, **changes), list(map(scorer.encode, LISTS))
 
     def generated(prompt, stop):
         ids = torch.tensor([prompt.tokens])
@@ -102,7 +104,7 @@ def test_batched_cached_decoding_equals_transformers_generate(tmp_path, architec
 
     stop = generated(prompts[0], 511)[5]
     expected = [generated(prompt, stop) for prompt in prompts]
-    written = decode(scorer.backbone, prompts, {stop}, scorer.layout.readout)
+    written = decode(scorer.backbone, prompts, {stop}, scorer.tokens)
     assert written == [tuple(token for token in each if token != stop) for each in expected]
     tokens = sum(p.length + len(each) - 1 for p, each in zip(prompts, expected, strict=True))
     assert scorer.backbone.usage == Usage(max(map(len, expected)), tokens)
@@ -130,8 +132,8 @@ def test_a_model_without_a_kv_cache_is_refused(tmp_path):
 def test_a_list_of_ties_gives_a_zero_that_stays_in_the_graph(base):
     scorer = scorer_of(base, GENERATE)
     scorer.backbone.model.get_output_embeddings().requires_grad_()
-    prompt = scorer.layout.encode(tiny.ranking(["a", "b"], [1, 1]), with_answer=True)
-    loss = scorer([prompt]).answer_loss
+    prompt = scorer.encode(tiny.ranking(["a", "b"], [1, 1]), with_answer=True)
+    loss = scorer.score([prompt]).answer_loss
     assert (loss.item(), loss.requires_grad) == (0, True)
 
 

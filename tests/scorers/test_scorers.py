@@ -20,9 +20,9 @@ def scorer_of(base, *overrides, precision="32-true", **options):
 def test_a_learned_bracket_joins_the_lm_term_and_leaves_the_scores(base):
     given, learned = scorer_of(base), scorer_of(base, "scorer.learn_bracket=true")
     lists = [*LISTS, tiny.ranking(["a", "b"], [0, 0])]
-    old, new = ([s.layout.encode(x, with_answer=True) for x in lists] for s in (given, learned))
+    old, new = ([s.encode(x, with_answer=True) for x in lists] for s in (given, learned))
     assert new[0].answer == (*tiny.tokenizer().encode("["), *old[0].answer)
-    torch.testing.assert_close(learned(new).values, given(old).values)
+    torch.testing.assert_close(learned.score(new).values, given.score(old).values)
 
 
 @pytest.mark.parametrize("letters", ["before", "after"])
@@ -30,8 +30,8 @@ def test_a_learned_bracket_joins_the_lm_term_and_leaves_the_scores(base):
 def test_first_scores_and_lm_term_are_the_models_own(tmp_path, architecture, letters):
     scorer = scorer_of(tiny.save_base(tmp_path, architecture), f"scorer.letters={letters}")
     plain = tiny.model(architecture)
-    prompts = [scorer.layout.encode(ranking, with_answer=True) for ranking in LISTS]
-    training, inference, losses = scorer(prompts), score_lists(scorer, LISTS), []
+    prompts = [scorer.encode(ranking, with_answer=True) for ranking in LISTS]
+    training, inference, losses = scorer.score(prompts), score_lists(scorer, LISTS), []
     for number, prompt in enumerate(prompts):
         ids = torch.tensor([prompt.tokens + prompt.answer])
         output = plain(
@@ -53,7 +53,7 @@ def test_a_set_score_is_yes_minus_no_after_the_passage_alone(base, fast, tokens_
     )
     plain, (yes, no) = tiny.model(), tiny.tokenizer().encode(" yes no")
     for ranking, scores in zip(LISTS, score_lists(scorer, LISTS), strict=True):
-        prompt = scorer.layout.encode(ranking)
+        prompt = scorer.encode(ranking)
         logits = [
             plain(torch.tensor([prompt.tokens + block])).logits[0, -1] for block in prompt.blocks
         ]
@@ -98,6 +98,6 @@ def test_no_tensor_of_the_set_scorer_grows_faster_than_the_list(base, precision,
     sizes = []
     for count in (30, 300):
         with LargestTensor() as largest:
-            scorer([scorer.layout.encode(tiny.random_lists([count], words=(20, 20))[0])])
+            scorer.score([scorer.encode(tiny.random_lists([count], words=(20, 20))[0])])
         sizes.append(largest.size)
     assert 5 * sizes[0] < sizes[1] <= 10 * sizes[0]

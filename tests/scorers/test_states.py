@@ -3,8 +3,7 @@ import pytest
 import torch
 
 from lightning_rerank.model.usage import Usage
-from lightning_rerank.scorers.scorer import score_lists
-from lightning_rerank.scorers.states import candidate_states
+from lightning_rerank.scorers.scorer import candidate_states, score_lists
 from tests import tiny
 from tests.scorers.test_scorers import LISTS, scorer_of
 
@@ -24,7 +23,7 @@ def test_a_listed_candidates_state_is_the_models_own_where_its_line_ends(base, l
     lists = [*LISTS, tiny.ranking([]), LISTS[0].top(1)]
     (newline,) = tiny.tokenizer().encode("\n")
     for ranking, states in zip(lists, candidate_states(scorer, lists), strict=True):
-        tokens = scorer.layout.encode(ranking).tokens
+        tokens = scorer.encode(ranking).tokens
         ends = [place for place, token in enumerate(tokens) if token == newline][: len(ranking)]
         np.testing.assert_allclose(states, plain_states(tokens)[ends], atol=1e-4, strict=True)
 
@@ -33,7 +32,7 @@ def test_a_listed_candidates_state_is_the_models_own_where_its_line_ends(base, l
 def test_a_set_candidates_state_is_the_models_own_at_its_readout(base, fast):
     scorer = scorer_of(base, "scorer=set", fast=fast)
     for ranking, states in zip(LISTS, candidate_states(scorer, LISTS), strict=True):
-        prompt = scorer.layout.encode(ranking)
+        prompt = scorer.encode(ranking)
         expected = [plain_states(prompt.tokens + block)[-1] for block in prompt.blocks]
         np.testing.assert_allclose(states, expected, atol=1e-4)
 
@@ -53,7 +52,7 @@ def test_usage_counts_passes_and_real_tokens(base, name, fast):
     score_lists(scorer, LISTS[:1])
     before = scorer.backbone.usage
     score_lists(scorer, LISTS)
-    prompts = [scorer.layout.encode(ranking) for ranking in LISTS]
+    prompts = [scorer.encode(ranking) for ranking in LISTS]
     # Padded, each block repeats the prefix.
     repeated = 0 if fast else sum(len(p.tokens) * len(p.blocks[1:]) for p in prompts)
     tokens = sum(prompt.length for prompt in prompts) + repeated

@@ -37,16 +37,14 @@ def test_a_run_shows_stores_and_keeps_its_limit(train, options, tmp_path, capsys
     assert limit(onward) == 512  # Its own passages are short.
 
 
-@pytest.mark.parametrize(("recorded", "kept"), [({"max_passage_tokens": 96}, 96), ({}, 128)])
-def test_a_resumed_run_does_not_choose_again(train, options, tmp_path, recorded, kept):
+def test_a_resumed_run_does_not_choose_again(train, options, tmp_path):
     run = train(tmp_path, *options)
     saved = checkpoint(run) | {"validations": []}
-    del saved["facts"]["max_passage_tokens"]
-    saved["facts"] |= recorded
+    saved["facts"]["max_passage_tokens"] = 96
     torch.save(saved, run / "checkpoints" / "last.ckpt")
     (run / "metrics.json").unlink()
     shutil.rmtree(run / "model")
-    assert limit(train(run, *options)) == kept
+    assert limit(train(run, *options)) == 96
 
 
 def test_an_untrained_model_is_evaluated_as_reranker_serves_it(

@@ -25,7 +25,7 @@ def wide(tmp_path_factory):
 
 
 def gradient(scorer, lists):
-    scores = scorer([scorer.layout.encode(each, with_answer=True) for each in lists])
+    scores = scorer.score([scorer.encode(each, with_answer=True) for each in lists])
     (scores.values.logsumexp(-1).sum() + scores.answer_loss).backward()
     return torch.cat([w.grad.flatten() for w in scorer.backbone.parameters() if w.requires_grad])
 

@@ -163,8 +163,8 @@ def test_a_run_that_is_still_going_is_not_resumed(stop_at, tmp_path):
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_leaves_the_previous_checkpoint_whole(stop_at, tmp_path):
     folder = stop_at(1, tmp_path / "run")
-    (folder / "checkpoints" / ".last.ckpt.partial").symlink_to("/dev/full")
-    with pytest.raises(SystemExit, match=r"Cannot write .*last.ckpt .*No space left on device"):
+    (folder / "checkpoints" / "..last.ckpt.new.partial").symlink_to("/dev/full")
+    with pytest.raises(SystemExit, match=r"Cannot write .*last.ckpt.* .*No space left on device"):
         stop_at(None, folder)
     assert checkpoint(folder)["global_step"] == 1
     assert_identical(stop_at(None, folder), stop_at(None, tmp_path / "whole"))
@@ -215,7 +215,7 @@ def test_training_goes_on_from_a_saved_model(train, tmp_path):
     assert logged(second, "train/loss")[0] < logged(first, "train/loss")[0] / 2
     assert ConfigFile.read(second).choices["scorer"] == "set"
     assert 0 < (adapter(second) - adapter(first)).abs().max() < 1e-3
-    assert Reranker.from_pretrained(second / "model").scorer.layout.template.max_passage_tokens == 9
+    assert Reranker.from_pretrained(second / "model").scorer.builder.max_passage_tokens == 9
     with pytest.raises(SystemExit, match=r"has its own adapter: drop model.lora.r="):
         train(tmp_path / "third", start_from, "model.lora.r=8")
     with pytest.raises(SystemExit, match="needs another output_dir"):

@@ -151,7 +151,7 @@ def test_online_propensities_count_each_list_once(train, tmp_path, augmentation)
     folder = train(
         tmp_path, f"augmentation={augmentation}", "loss.ips.decay=0.5", "model.tokens_per_pass=1"
     )
-    observed = checkpoint(folder)["state_dict"]["objective.propensity.observed"]
+    observed = checkpoint(folder)["state_dict"]["learner.objective.propensity.observed"]
     assert observed.sum().item() == pytest.approx(4 * 4 * (1 + 0.5 + 0.25))
 
 
@@ -161,7 +161,9 @@ def test_offline_propensities_come_from_the_reference_and_can_be_reused(train, t
     file = measured / "propensity.json"
     counts = torch.tensor(json.loads(file.read_text())["observed"])
     assert counts.sum().item() == pytest.approx(5 * 3 * 4)
-    assert torch.equal(checkpoint(measured)["state_dict"]["objective.propensity.observed"], counts)
+    assert torch.equal(
+        checkpoint(measured)["state_dict"]["learner.objective.propensity.observed"], counts
+    )
     assert torch.equal(
         adapter(train(tmp_path / "reused", f"loss.propensity={file}")), adapter(measured)
     )
@@ -173,8 +175,8 @@ def test_offline_propensities_come_from_the_reference_and_can_be_reused(train, t
 
 def test_checkpoints_hold_the_trainable_weights_alone(trained):
     saved = checkpoint(trained)
-    assert (saved["format_version"], saved["global_step"]) == (1, 10)
-    weights = [name for name in saved["state_dict"] if name.startswith("backbone")]
+    assert (saved["format_version"], saved["global_step"]) == (2, 10)
+    weights = [name for name in saved["state_dict"] if name.startswith("learner.backbone")]
     assert len(weights) == 2 * 7 * 2
     assert all("lora_" in name for name in weights)
 

@@ -21,7 +21,7 @@ _MOST_FILES = 200
 _MODULES = (
     "lightning_rerank.cli.train",
     "lightning_rerank.distributed.launch",
-    "lightning_rerank.training.fit",
+    "lightning_rerank.cli.fit",
     "matplotlib.figure",
     "transformers.models.llama.modeling_llama",
 )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +12,7 @@ import msgspec
 from lightning_rerank.data.files import huggingface
 from lightning_rerank.data.files.workbooks import is_workbook
 from lightning_rerank.data.lines import MAX_LINE, locate, read_lines, starts_with
+from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.data import SplitName
 
@@ -29,9 +30,39 @@ class Record(NamedTuple):
         return _convert(self.fields, kind, self.origin)
 
 
+class InMemory(str):
+    """Records that go wherever a path does. Its text is their name in messages."""
+
+    rows: Any
+
+
+def as_source(given: Any, name: str) -> Any:
+    """A path, several paths, or records, from whatever Python callers give."""
+    if given is None or isinstance(given, str | Path):
+        return given and str(given)
+    if (
+        isinstance(given, Mapping)
+        or not isinstance(given, Iterable)
+        or hasattr(given, "to_records")
+    ):
+        raise InputError(
+            f"{name} must be a path, a Dataset or a list of dicts, not {type(given).__name__}"
+        )
+    rows = given if hasattr(given, "features") else list(given)
+    if rows and isinstance(rows, list) and all(isinstance(each, str | Path) for each in rows):
+        if name != "train":
+            raise InputError(f"{name} takes one file")
+        return list(map(str, rows))
+    source = InMemory(f"<{name}>")
+    source.rows = rows
+    return source
+
+
 def open_records(path: str, split: SplitName) -> Iterator[Record] | None:
     """None for a text table, a workbook or a run."""
-    if huggingface.is_dataset(path):
+    if isinstance(path, InMemory):
+        records = _numbered(f"{path}, item", map(_plain, path.rows))
+    elif huggingface.is_dataset(path):
         records = _numbered(f"{path}, row", huggingface.read_rows(path, split))
     elif Path(path).expanduser().is_fifo():
         raise InputError(f"{path} is a pipe, which cannot be read twice: save it to a file")
@@ -50,6 +81,16 @@ def open_records(path: str, split: SplitName) -> Iterator[Record] | None:
     if (first := next(records, None)) is None:
         raise InputError(f"{path}: there is nothing in it")
     return chain([first], records)
+
+
+def _plain(row: Any) -> Any:
+    """NumPy's and torch's numbers become Python's."""
+    fields = msgspec.to_builtins(
+        row, enc_hook=lambda other: other.tolist() if hasattr(other, "tolist") else str(other)
+    )
+    if isinstance(row, RankingList):
+        del fields["origin"]
+    return fields
 
 
 def _convert(value: Any, kind: type[T], origin: str) -> T:

@@ -1,5 +1,6 @@
 """From a path in any format to checked lists."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
@@ -57,7 +58,7 @@ def stream_lists(
         raise InputError(f"limit must be at least 1, not {limit}")
     options, report = options or ReadOptions(), report or Report(str(path))
     report.notes.clear()
-    source = partial(_with_qids, str(path), options, report)
+    source = partial(_with_qids, os.fspath(path), options, report)
     seen: set[int] = set()  # Hashes, as there may be millions.
     for ranking in islice(source(), limit):
         try:

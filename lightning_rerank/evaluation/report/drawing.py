@@ -11,12 +11,10 @@ from matplotlib.ticker import MaxNLocator
 
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.findings import Findings
-from lightning_rerank.evaluation.calibration import FOOTPRINT_ALONE, NO_CALIBRATION
 from lightning_rerank.evaluation.curve import Curve
 from lightning_rerank.evaluation.names import FIRST_STAGE, MEASURE
 from lightning_rerank.evaluation.scoring import Scores
 from lightning_rerank.evaluation.significance import Estimate
-from lightning_rerank.settings.scorer import LAMBDAS
 
 # Okabe and Ito's colours. The shapes tell them apart in grey print.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -69,9 +67,10 @@ def consistency(curves: Mapping[str, Curve], measure: str) -> Figure:
 def by_lambda(evaluation: Evaluation, in_use: float | None) -> Figure:
     scores, values = evaluation.scores, dict(evaluation.calibrations)
     figure, (axes,) = _figure(("λ", scores.measure_label))
-    levels = {name: values.pop(name) for name in (NO_CALIBRATION, FOOTPRINT_ALONE)}
+    levels = {name: values.pop(name) for name in list(values) if not name.startswith("λ = ")}
+    lambdas = [float(name.removeprefix("λ = ")) for name in values]
     levels[scores.label(FIRST_STAGE)] = scores.means[FIRST_STAGE][scores.measure]
-    axes.plot(LAMBDAS, list(values.values()), "o-", color=_COLOURS[0], label="calibrated")
+    axes.plot(lambdas, list(values.values()), "o-", color=_COLOURS[0], label="calibrated")
     for (name, level), colour, line in zip(
         levels.items(), _COLOURS[1:], ("--", ":", "-."), strict=False
     ):

@@ -56,7 +56,7 @@ def _figures(evaluation: Evaluation) -> Iterator[tuple[str, "Figure"]]:
     from lightning_rerank.evaluation.report import drawing  # Matplotlib is slow to import.
 
     if attention := evaluation.outcome.attention:
-        yield "lambda", drawing.by_lambda(evaluation, attention.lambda_in_use)
+        yield "lambda", drawing.by_lambda(evaluation, attention.in_use)
     if audit:
         yield "position", drawing.by_position(audit)
         yield "order", drawing.by_order(audit, evaluation.scores)

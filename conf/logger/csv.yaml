@@ -1,2 +1,0 @@
-# Writes logs/metrics.csv in the output folder.
-name: csv

@@ -1,0 +1,135 @@
+"""Keeping the best model, and stopping early."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.caveats import marked
+from lightning_rerank.evaluation.measures import parse_measure
+from lightning_rerank.evaluation.metrics import check_measures
+from lightning_rerank.evaluation.names import RERANKED, SHUFFLED, START, VALIDATED
+from lightning_rerank.settings.run import DEFAULTS
+from lightning_rerank.training.run_files import BEST_FILE, RunFiles
+from lightning_rerank.training.validation import with_verdict
+
+log = logging.getLogger(__name__)
+
+
+class KeepBest(Callback):
+    """Keeps in `folder/model` the weights whose original and shuffled scores have the best mean.
+
+    The starting model competes as step 0, and the last step is validated too. When scores tie, the
+    later step is kept. `patience` stops the run after that many validations with no gain.
+    """
+
+    def __init__(
+        self,
+        folder: str | Path | RunFiles,
+        monitor: str = DEFAULTS.monitor,
+        patience: int | None = None,
+    ) -> None:
+        check_measures([name := monitor.removeprefix("val/")])
+        self.measure = str(parse_measure(name))
+        self._files = RunFiles.at(folder)
+        self._patience = patience
+        self._step, self._is_owed = 0, True
+        self.history: list[dict[str, Any]] = []
+        self.best: dict[str, Any] = {}
+        """The validation of the weights that are in `model/`."""
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The best model's scores and the start's, with a `verdict` if training fell short."""
+        metrics = dict(self.best)
+        metrics |= {"best_step": metrics.pop("step"), "steps": self._step}
+        if (first := self.history[0])["step"] == 0:  # A stored run may not have validated it.
+            metrics[START] = {system: first[system] for system in (RERANKED, SHUFFLED)}
+        return with_verdict(metrics, self._caveats, self.measure)
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        if stage == "fit" and not trainer.enable_validation:
+            raise InputError("KeepBest needs validation: drop limit_val_batches=0")
+        if self.measure not in pl_module.learner.measures:
+            pl_module.learner.measures.append(self.measure)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        """Lightning validates neither the start, nor again where a validation was cut short."""
+        self._files.require_new(BEST_FILE, trainer)
+        if self._step:
+            self.best = pl_module.learner.world.on_first(self._saved_best)
+        if self._is_owed:
+            _validate(trainer)
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self._is_owed = False
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self._step, self._is_owed = trainer.global_step, True
+
+    def on_train_end(self, trainer: Trainer, _: Any) -> None:
+        if self._is_owed:
+            _validate(trainer)
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        if trainer.state.fn != "fit" or trainer.sanity_checking or trainer.fast_dev_run:
+            return
+        validation, learner = pl_module.validation, pl_module.learner
+        latest: dict[str, Any] = validation.metrics | {"step": self._step}
+        self.history.append(latest)
+        self._caveats, self._is_owed = validation.caveats, False
+        if is_best := not self.best or self._score(latest) >= self._score(self.best):
+            self.best, write = latest, learner.snapshot()
+            learner.world.on_first(partial(self._files.save_best, write, validation.write, latest))
+        first_stage, original, shuffled = (
+            marked(f"{latest[system][self.measure]:.4f}", self._caveats, system, self.measure)
+            for system in VALIDATED
+        )
+        log.info(
+            f"Step {self._step}: validation {self.measure} {original}, shuffled {shuffled}, "
+            f"first stage {first_stage}" + (". Saved as the best so far." if is_best else ".")
+        )
+        since_gain = len(self.history) - 1 - self.history.index(max(self.history, key=self._score))
+        if (
+            self._patience
+            and since_gain >= self._patience
+            and self._step < trainer.estimated_stepping_batches
+        ):
+            log.info(f"Stopping early: no gain in {since_gain} validations.")
+            trainer.should_stop = True
+
+    def on_save_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint |= {
+            "validations": self.history,
+            "validation_is_owed": self._is_owed and not self._is_training(trainer),
+        }
+
+    def on_load_checkpoint(self, _: Trainer, __: Any, checkpoint: dict[str, Any]) -> None:
+        self._step, self.history = checkpoint["global_step"], checkpoint.get("validations", [])
+        self._is_owed = checkpoint.get("validation_is_owed", True)
+
+    @staticmethod
+    def _is_training(trainer: Any) -> bool:
+        """Whether a batch is under way, so that no validation was due after the one before."""
+        done = trainer.fit_loop.epoch_loop.batch_progress.total
+        return done.ready > done.processed
+
+    def _saved_best(self) -> dict[str, Any]:
+        """It may be from a later step than the checkpoint, if a newer checkpoint was damaged."""
+        if not self._files.has_best:
+            return {}
+        return self._files.read_best() or max(reversed(self.history), key=self._score, default={})
+
+    def _score(self, validated: dict[str, Any]) -> float:
+        return fmean(validated[system][self.measure] for system in (RERANKED, SHUFFLED))
+
+
+def _validate(trainer: Trainer) -> None:
+    """As Lightning runs its sanity check."""
+    stage, trainer.validating = trainer.state.stage, True
+    trainer.fit_loop.epoch_loop.val_loop.run()
+    trainer.state.stage = stage
