@@ -9,8 +9,11 @@ from lightning_rerank.basis import BASE_FILES, BASE_ON_THE_HUB, Basis, source_of
 from lightning_rerank.comparison.results import Result
 from lightning_rerank.evaluation.names import EVALUATIONS
 
-_KEYS = {BASE_FILES: "model.files", BASE_ON_THE_HUB: "model.commit"}
-_KEYS |= {source_of(key): f"{key}.source" for key in ("loss", "scorer", "augmentation", "schedule")}
+_KEYS = {
+    BASE_FILES: "model.files",
+    BASE_ON_THE_HUB: "model.commit",
+    **{source_of(key): f"{key}.source" for key in ("loss", "scorer", "augmentation", "schedule")},
+}
 
 
 def with_versions(results: Sequence[Result]) -> list[Result]:

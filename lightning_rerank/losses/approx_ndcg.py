@@ -18,6 +18,9 @@ class ApproxNDCGLoss(ListLoss):
 
     Args:
         temperature: Lower is closer to the true nDCG, but leaves distant pairs no gradient.
+
+    >>> ApproxNDCGLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.1997)
     """
 
     def __init__(self, *, temperature: float = 1.0) -> None:

@@ -18,6 +18,9 @@ class DistillLoss(ListLoss):
     Args:
         kind: `kl` attends to the teacher's favourites, and `margin_mse` to every pair alike.
         temperature: Divides the teacher's scores only, to bring them to the scale of logits.
+
+    >>> DistillLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]], teacher=[[3, 0]]))
+    tensor(0.3069)
     """
 
     def __init__(self, *, kind: str = "kl", temperature: float = 1.0) -> None:

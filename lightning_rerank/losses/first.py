@@ -13,6 +13,9 @@ class FirstLoss(PairLoss):
         L = (1/P) Σ_{r_i < r_j} softplus(s_j − s_i) / (r_i + r_j)
 
     Tied candidates form no pair and share their mean rank.
+
+    >>> FirstLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.1580)
     """
 
     def pair_losses(self, scores: Tensor, targets: Targets) -> Tensor:

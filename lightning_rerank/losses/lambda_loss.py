@@ -28,6 +28,9 @@ class LambdaLoss(PairLoss):
             nothing, as no swap changes its recall.
         shares: Each segment's share of the outcome. They are scaled to sum to 1.
         relevant_from: The lowest label that recall counts as relevant.
+
+    >>> LambdaLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.1750)
     """
 
     def __init__(
@@ -40,6 +43,7 @@ class LambdaLoss(PairLoss):
     ) -> None:
         super().__init__()
         self.k = arguments.count("k", k)
+        self.depths, self.shares = depths, shares
         self.segments = [] if depths is None and shares is None else _segments(depths, shares)
         self.relevant_from = arguments.number("relevant_from", relevant_from)
 

@@ -15,6 +15,9 @@ class ListMLELoss(ListLoss):
 
     Each candidate competes only with those labelled below it. Without ties that is the usual
     likelihood; with ties it makes up no order among them.
+
+    >>> ListMLELoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.4741)
     """
 
     def list_losses(self, scores: Tensor, targets: Targets) -> Tensor:

@@ -24,6 +24,9 @@ class ListNetLoss(ListLoss):
         top_k: The sum is exact and has n^k terms a list, so more than `MAX_PREFIXES` is refused.
         temperature: Divides the labels. One positive among nine negatives holds 23% of the
             target at 1, and 94% at 0.2.
+
+    >>> ListNetLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.4774)
     """
 
     def __init__(self, *, top_k: int = 1, temperature: float = 0.2) -> None:

@@ -25,6 +25,9 @@ class OrdinalLoss(PairwiseLoss):
 
     The thresholds are learned, but at a fine-tuning rate they move far less than the scores do.
     So they start where the loss can reach zero: two margins apart, around `center`.
+
+    >>> OrdinalLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]])).detach()
+    tensor(1.2500)
     """
 
     grades: list[float]

@@ -16,6 +16,9 @@ class PairwiseLoss(PairLoss):
     Args:
         kind: `logistic` (RankNet), where f is softplus, or `hinge` (RankSVM), where it is relu.
         margin: By default 0 for `logistic` and 1 for `hinge`.
+
+    >>> PairwiseLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.4741)
     """
 
     def __init__(self, *, kind: str = "logistic", margin: float | None = None) -> None:

@@ -17,6 +17,9 @@ class PointwiseLoss(ListLoss):
         mse:  L = mean_i (s_i − y_i)²
 
     The range is 0 to 1 until `prepare` is called. Labels outside it count as its nearer end.
+
+    >>> PointwiseLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.5836)
     """
 
     def __init__(self, *, kind: str = "bce") -> None:

@@ -28,6 +28,12 @@ class Targets:
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, values.float().where(self.mask, 0))
 
+    @classmethod
+    def of(cls, labels: list[list[float]], teacher: list[list[float]] | None = None) -> "Targets":
+        """For lists of one length, with no padding."""
+        values = Tensor(labels)
+        return cls(values, values.isfinite(), Tensor(teacher) if teacher else None)
+
     @property
     def ranks(self) -> Tensor:
         """[lists, n]: target ranks from 1. Tied candidates share their mean rank; padding has n."""

@@ -54,10 +54,12 @@ def relay(
 def complete(
     task: Rounds[Question, Answer, Result], answer: Callable[[list[Question]], list[Answer]]
 ) -> Result:
-    answers: Any = None
-    while True:
-        try:
-            questions = task.send(answers)
-        except StopIteration as finished:
-            return finished.value
-        answers = answer(questions)
+    def at_once(questions: list[Question]) -> Rounds[Question, Answer, list[Answer]]:
+        yield from ()  # It asks nobody else, so the relay runs to its end.
+        return answer(questions)
+
+    try:
+        next(relay(task, at_once))
+    except StopIteration as finished:
+        return finished.value
+    raise AssertionError

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from inspect import signature
 from pathlib import Path
 
 import datasets
@@ -19,6 +20,7 @@ from lightning_rerank.data.readers import read_lists
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import ListNetLoss
 from tests.runs import adapter, finish, start
+from tests.training.test_training import LOSSES
 
 TEXTS = ["river stone", "piano gold", "amber stone"]
 
@@ -160,6 +162,15 @@ def test_a_checkpoint_loads_with_no_arguments(module, data, trainer, loss):
     assert loaded.hparams == own.hparams
     assert trainer().validate(loaded, data())[0]["val/nDCG@10"] == best.best_model_score
     trainer(max_steps=1).fit(loaded, data())
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_named_loss_has_the_defaults_of_its_class(module, name):
+    keys = module(loss=name).hparams.loss
+    kind = getattr(losses, keys["_target_"].rpartition(".")[2])
+    defaults = {key: each.default for key, each in signature(kind.__init__).parameters.items()}
+    assert all(keys[key] == defaults[key] for key in keys.keys() & defaults.keys())
+    assert keys.keys() <= module(loss=kind()).hparams.loss.keys()
 
 
 def test_the_rate_finder_leaves_no_trace_but_its_suggestion(fit, module, data, trainer):
