@@ -16,8 +16,7 @@ from benchmarks import ours
 from benchmarks.cases import CASES, Case, Job
 from benchmarks.clock import Lap, compete
 from benchmarks.inputs import RANDOM_MODELS, choose_lists, save_random_model, write_lists
-from lightning_rerank.cli.heap import LEAN_HEAP
-from lightning_rerank.cli.process import set_up_process
+from lightning_rerank.cli.process import LEAN_HEAP, set_up_process
 
 Entries = dict[str, tuple[str, dict[str, Any]]]
 

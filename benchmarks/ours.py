@@ -86,8 +86,8 @@ def save_models(job: Job) -> None:
     import torch
     from msgspec.structs import replace
 
+    from lightning_rerank.model.folder import save_model
     from lightning_rerank.model.hardware import Hardware
-    from lightning_rerank.model.saving import save_model
     from lightning_rerank.scorers.blueprint import Blueprint
 
     for scorer in ("first", "set"):

@@ -18,11 +18,17 @@ from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel, load_tokenizer
 from lightning_rerank.model.lora import add_lora
 from lightning_rerank.ranking.method import Method
+from lightning_rerank.scorers import FirstScorer
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.training.targets import targets_of
 
 # cuDNN's attention builds a plan for each new length, which takes longer than the pass itself.
 torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def _letters(blueprint: Blueprint) -> list[int]:
+    assert isinstance(blueprint.scorer, FirstScorer)
+    return blueprint.scorer.tokens
 
 
 def train(job: Job, clock: Clock, peer: bool = False, padded: bool = False) -> None:
@@ -52,7 +58,7 @@ def train(job: Job, clock: Clock, peer: bool = False, padded: bool = False) -> N
         with hardware.autocast():
             keep = 0 if peer else ids.new_tensor(kept)
             logits = model(input_ids=ids, logits_to_keep=keep, use_cache=False).logits.float()
-        letters = blueprint.scorer.tokens[: max(map(len, lists))]
+        letters = _letters(blueprint)[: max(map(len, lists))]
         scores = logits[range(len(lists)), starts][:, letters]
         rank_loss = FirstLoss()(scores, targets_of(lists, hardware.device))
         return 10 * rank_loss + cross_entropy(logits.flatten(0, 1), labels.flatten())
@@ -79,7 +85,7 @@ def rank(job: Job, clock: Clock) -> None:
         for window in windows:
             ids = torch.tensor([blueprint.scorer.encode(window).tokens], device=hardware.device)
             logits = model(input_ids=ids, logits_to_keep=1, use_cache=False).logits[0, 0]
-            scores.append(logits[blueprint.scorer.tokens[: len(window)]].tolist())
+            scores.append(logits[_letters(blueprint)[: len(window)]].tolist())
         return scores
 
     method = Method(job.settings().schedule, blueprint.scorer, trained_list_size=None)

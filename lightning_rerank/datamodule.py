@@ -20,9 +20,8 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.testset import read_test_set
 from lightning_rerank.plugins import Plugin
 from lightning_rerank.settings.base import parse_settings
-from lightning_rerank.settings.data import AugmentationSettings, DataSettings
 from lightning_rerank.settings.evaluation import EvaluationSettings
-from lightning_rerank.settings.run import DEFAULTS, choose_seed
+from lightning_rerank.settings.run import DEFAULTS, AugmentationSettings, DataSettings, choose_seed
 
 
 class RankingDataModule(LightningDataModule):

@@ -13,8 +13,7 @@ from lightning_rerank.settings.run import DEFAULTS
 from lightning_rerank.training import checkpoint_file
 from lightning_rerank.training.learner import Learner
 from lightning_rerank.training.objective import DEFAULT_LOSS, GivenLoss
-from lightning_rerank.training.optimizer import adamw_with_cosine_decay
-from lightning_rerank.training.step import Step
+from lightning_rerank.training.step import Step, adamw_with_cosine_decay
 from lightning_rerank.training.validation import Validation
 
 

@@ -10,9 +10,8 @@ from lightning import Callback, Trainer
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.caveats import marked
-from lightning_rerank.evaluation.measures import parse_measure
-from lightning_rerank.evaluation.metrics import check_measures
-from lightning_rerank.evaluation.names import RERANKED, SHUFFLED, START, VALIDATED
+from lightning_rerank.evaluation.files import RERANKED, SHUFFLED, START, VALIDATED
+from lightning_rerank.evaluation.metrics import check_measures, parse_measure
 from lightning_rerank.settings.run import DEFAULTS
 from lightning_rerank.training.run_files import BEST_FILE, RunFiles
 from lightning_rerank.training.validation import with_verdict

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from lightning import Callback, Trainer
 
-from lightning_rerank.distributed.signals import on_sigterm
+from lightning_rerank.distributed.world import on_sigterm
 from lightning_rerank.errors import Interrupted
 from lightning_rerank.settings.base import parse_settings
 from lightning_rerank.settings.run import DEFAULTS, RunSettings

@@ -18,11 +18,10 @@ from lightning_rerank.data.lists import Run, fingerprint
 from lightning_rerank.data.splits import Split
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.disk import file_digest
-from lightning_rerank.evaluation.measures import parse_measure
-from lightning_rerank.evaluation.rivals import read_rivals
+from lightning_rerank.evaluation.metrics import parse_measure
 from lightning_rerank.evaluation.testset import TestSet
 from lightning_rerank.model.files import model_version
-from lightning_rerank.settings.evaluation import EvaluationSettings
+from lightning_rerank.settings.evaluation import EvaluationSettings, read_methods
 from lightning_rerank.settings.run import RunSettings
 
 _Inputs = Iterator[tuple[str, str]]
@@ -60,7 +59,7 @@ def evaluation_basis(settings: EvaluationSettings, test: TestSet, run: Run | Non
             source_of(k): v for k, v in settings.sources.items() if k in ("scorer", "schedule")
         }
         values |= _how_it_runs(settings)
-        for label, rival in read_rivals(settings).items():
+        for label, rival in read_methods(settings).items():
             if rival.checkpoint:
                 inputs[f"the files of {label}"] = digest(dict(_trained(rival.checkpoint)))
     values |= settings.describe(keys)
@@ -68,7 +67,7 @@ def evaluation_basis(settings: EvaluationSettings, test: TestSet, run: Run | Non
 
 
 def _is_random(settings: EvaluationSettings) -> bool:
-    schedules = settings.schedule, *(rival.schedule for rival in read_rivals(settings).values())
+    schedules = settings.schedule, *(rival.schedule for rival in read_methods(settings).values())
     return settings.order == "shuffled" or settings.audit or any(s.shuffles for s in schedules)
 
 

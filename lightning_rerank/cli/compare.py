@@ -12,21 +12,16 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from rich.console import Console
 
+from lightning_rerank.cli.config import register_defaults
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
-from lightning_rerank.cli.defaults import register
-from lightning_rerank.comparison.baseline import add_tests, choose_baseline
 from lightning_rerank.comparison.differences import INCIDENTAL_GROUPS, Keys, Setup, flatten
-from lightning_rerank.comparison.folders import Search
-from lightning_rerank.comparison.formats import as_latex, as_markdown, for_terminal
-from lightning_rerank.comparison.rows import group_into_rows, named_by
-from lightning_rerank.comparison.table import Comparison
-from lightning_rerank.comparison.versions import with_versions
-from lightning_rerank.disk import scratch
+from lightning_rerank.comparison.folders import Search, with_versions
+from lightning_rerank.comparison.rows import add_tests, choose_baseline, group_into_rows, named_by
+from lightning_rerank.comparison.table import Comparison, as_latex, as_markdown, for_terminal
+from lightning_rerank.disk import Draft, Ledger, publish, scratch
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import MEASURE
+from lightning_rerank.evaluation.files import MEASURE, as_csv
 from lightning_rerank.evaluation.report.table import printable
-from lightning_rerank.evaluation.spreadsheet import as_csv
-from lightning_rerank.ledger import Draft, Ledger, publish
 from lightning_rerank.settings.base import CONF
 
 _FORMATS: dict[str, Callable[[Comparison], str]] = {
@@ -107,7 +102,7 @@ def _implied_by(choices: tuple[tuple[str, str], ...]) -> Keys:
     overrides = [
         f"{'+' * ('@' in group)}{group}={option}" for group, option in choices if option != "null"
     ]
-    register()
+    register_defaults()
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
             config: Any = OmegaConf.to_container(compose("train", overrides))

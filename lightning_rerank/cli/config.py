@@ -1,24 +1,60 @@
-"""From Hydra's config to typed settings."""
+"""From Hydra's config to typed settings, and from the settings' defaults to Hydra."""
 
 from inspect import signature
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_type_hints
 
+import msgspec
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from msgspec import to_builtins
+from msgspec.structs import replace
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from lightning_rerank.cli.config_file import ConfigFile
+from lightning_rerank.cli.config_file import ConfigFile, escaped
 from lightning_rerank.cli.user_code import import_target
 from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.plugins import Plugin, is_ours
-from lightning_rerank.scorers import make_scorer
+from lightning_rerank.scorers import SCORERS, make_scorer
 from lightning_rerank.settings.base import Settings, parse_settings
-from lightning_rerank.settings.data import AugmentationSettings
-from lightning_rerank.settings.run import RunSettings
-from lightning_rerank.settings.schedule import ScheduleSettings
-from lightning_rerank.settings.training import LossSettings
+from lightning_rerank.settings.evaluation import EvaluationSettings
+from lightning_rerank.settings.run import (
+    DEFAULTS,
+    AugmentationSettings,
+    LossSettings,
+    RunSettings,
+    ScheduleSettings,
+)
+
+_GROUPS = "scorer", "augmentation", "schedule", "trainer", "logger"
 
 S = TypeVar("S", bound=RunSettings)
+
+
+def usual_values(config: dict[str, Any]) -> dict[str, Any]:
+    """The default of each key that a run with this config's scorer has."""
+    kind: Any = SCORERS.get(config["scorer"].get("name"), dict)
+    return to_builtins(replace(DEFAULTS, scorer=kind()))
+
+
+def register_defaults() -> None:
+    store = ConfigStore.instance().store
+    run: dict[str, Any] = to_builtins(DEFAULTS)
+    own = {key: each for key, each in to_builtins(EvaluationSettings()).items() if key not in run}
+    store("evaluation_settings", own)
+    groups = {name: run.pop(name) for name in _GROUPS}
+    del run["sources"], run["model"]["name"]
+    store("run_settings", run | {"loss": run["loss"] | {"plus": {}}})
+
+    for name, kind in SCORERS.items():
+        store(name, kind().describe(), "scorer")  # type: ignore[call-arg]
+    store("custom", {"_target_": "???"}, "scorer")
+    store("csv", groups["logger"], "logger")
+    for group, key in (("augmentation", "name"), ("schedule", "name"), ("trainer", "strategy")):
+        groups[group].pop("custom", None)
+        for option in get_args(get_type_hints(type(getattr(DEFAULTS, group)))[key]):
+            store(option, groups[group] | {key: option}, group)
 
 
 def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
@@ -77,3 +113,40 @@ def resolved(config: DictConfig) -> ConfigFile:
 def typed_keys() -> set[str]:
     """The keys and groups that the command line overrides."""
     return {override.split("=")[0].lstrip("+~") for override in HydraConfig.get().overrides.task}
+
+
+def adopt_checkpoint(config: DictConfig) -> None:
+    """Puts the folder's settings into `config`, and refuses overrides that contradict them."""
+    if not config.checkpoint:
+        return
+    # This imports torch, which takes seconds.
+    from lightning_rerank.model.folder import ModelFolder
+    from lightning_rerank.model.lora import read_lora_settings
+
+    folder, typed = str(config.checkpoint), typed_keys()
+    saved = ModelFolder.find(folder)
+    spec = saved.spec
+    given, name = config.copy(), str(config.model.name)
+    if "_target_" in (scorer := dict(spec.scorer)):  # Only the user's word makes us import it.
+        supplied = str(config.scorer.get("_target_", ""))
+        if supplied.rpartition(".")[2] != scorer["_target_"].rpartition(".")[2]:
+            raise Plugin.missing("scorer", scorer["_target_"])
+        scorer["_target_"], typed = supplied, typed - {"scorer"}
+    else:
+        scorer = make_scorer(scorer).describe()  # With the keys that came after it was saved.
+    with open_dict(config):
+        config.scorer = escaped(scorer)
+        config.model.name = escaped(spec.base_model)
+        if "model.quantization" not in typed:
+            config.model.quantization = spec.quantization
+        if spec.adapter:
+            config.model.lora = escaped(msgspec.to_builtins(read_lora_settings(saved.path)))
+
+    same_base = spec.base_model in (name, str(Path(name).expanduser().resolve()))
+    if typed & {"model", "model.name"} and not same_base:
+        raise InputError(f"{folder} has its own base model: drop model=")
+    for prefix, part in (("scorer", "scorer and prompt"), ("model.lora", "adapter")):
+        for key in sorted(key for key in typed if key.startswith(prefix)):
+            compared = "scorer.name" if key == "scorer" else key
+            if OmegaConf.select(given, compared) != OmegaConf.select(config, compared):
+                raise InputError(f"{folder} has its own {part}: drop {key}=")

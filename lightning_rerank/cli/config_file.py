@@ -1,18 +1,37 @@
 """`config.yaml`: a training run's resolved settings, and the options that it chose."""
 
 import json
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 from omegaconf import OmegaConf
 
-from lightning_rerank.cli.interpolation import escaped, unescaped
 from lightning_rerank.errors import InputError, in_one_line
 
 CONFIG_FILE = "config.yaml"
 _HEADING = "# The settings of a lightning-rerank training run.\n"
 _CHOICES = "# choices: "
+
+
+def escaped(value: Any) -> Any:
+    """For a value that is already resolved, and goes into a config again."""
+    return _each_text(value, partial(re.sub, r"(\\*)\$\{", r"\1\1\\${"))
+
+
+def unescaped(value: Any) -> Any:
+    return _each_text(value, partial(re.sub, r"(?<!\\)(\\*)\1\\\$\{", r"\1${"))
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_text(each, change) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_each_text(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 class ConfigFile(NamedTuple):

@@ -12,14 +12,12 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from lightning_rerank.basis import Basis
 from lightning_rerank.cli.bases import evaluation_basis
-from lightning_rerank.cli.checkpoint import adopt_checkpoint
-from lightning_rerank.cli.config import read_config, resolved, typed_keys
-from lightning_rerank.cli.config_file import ConfigFile
+from lightning_rerank.cli.config import adopt_checkpoint, read_config, resolved, typed_keys
+from lightning_rerank.cli.config_file import ConfigFile, escaped
 from lightning_rerank.cli.evaluation_folders import check_folders, is_done, name_tests, place
 from lightning_rerank.cli.evaluation_upload import upload
-from lightning_rerank.cli.interpolation import escaped
-from lightning_rerank.cli.ranks import on_every_rank
-from lightning_rerank.cli.sweep import SweepJob
+from lightning_rerank.cli.overrides import SweepJob
+from lightning_rerank.cli.process import on_every_rank
 from lightning_rerank.data.lists import Run
 from lightning_rerank.data.self_matches import run_without
 from lightning_rerank.data.trec import read_run
@@ -27,9 +25,8 @@ from lightning_rerank.disk import locked
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import check_measures
 from lightning_rerank.evaluation.outcome import Outcome
-from lightning_rerank.evaluation.rivals import read_rivals
 from lightning_rerank.evaluation.testset import TestSet, read_test_set
-from lightning_rerank.settings.evaluation import EvaluationSettings
+from lightning_rerank.settings.evaluation import EvaluationSettings, read_methods
 
 if TYPE_CHECKING:
     from lightning_rerank.distributed.world import World
@@ -47,7 +44,7 @@ def main(config: DictConfig, job: SweepJob | None) -> None:
     config.data.train = config.data.weights = config.data.val = None
     settings, _ = read_config(config, EvaluationSettings)
     check_measures(settings.metrics, **settings.measuring)
-    read_rivals(settings)
+    read_methods(settings)
     names = name_tests(settings.for_each_test())
     whole, folders = place(settings, names, config, job)
     if not job:  # A sweep's job may be done already, which takes the data and the model to tell.

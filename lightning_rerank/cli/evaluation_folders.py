@@ -9,13 +9,12 @@ from omegaconf import DictConfig, OmegaConf
 
 from lightning_rerank.basis import Basis
 from lightning_rerank.cli.config import typed_keys
-from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
-from lightning_rerank.cli.interpolation import escaped
+from lightning_rerank.cli.config_file import ConfigFile, escaped, is_run_folder
+from lightning_rerank.cli.overrides import SweepJob, choose_folder
 from lightning_rerank.cli.run_folder import is_validation_run
-from lightning_rerank.cli.sweep import SweepJob, choose_folder
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.files import EVALUATIONS, RUN_FILE
 from lightning_rerank.evaluation.folder import check_folder, is_finished
-from lightning_rerank.evaluation.names import EVALUATIONS, RUN_FILE
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
 _METHOD_KEYS = re.compile(

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rerank.cli.config_file import ConfigFile
+from lightning_rerank.evaluation.files import BASELINE, FIRST_STAGE, RERANKED
 from lightning_rerank.evaluation.folder import REPORT_FILE, results_in
-from lightning_rerank.evaluation.names import BASELINE, FIRST_STAGE, RERANKED
-from lightning_rerank.settings.training import LoggerSettings
+from lightning_rerank.settings.run import LoggerSettings
 
 # Not the segments or the missing queries, whose names come from the data.
 _SENT = (FIRST_STAGE, BASELINE, RERANKED, "judged", "significance", "methods", "audit")

@@ -11,7 +11,7 @@ from lightning_rerank.basis import predates_final_model
 from lightning_rerank.cli.config_file import ConfigFile, is_run_folder
 from lightning_rerank.cli.user_code import import_target
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import METRICS_FILE, RERANKED, VALIDATED
+from lightning_rerank.evaluation.files import METRICS_FILE, RERANKED, VALIDATED
 
 _SETTINGS = ("data", "checkpoint", "model", "loss", "augmentation", "optim", "trainer", "seed")
 
@@ -23,8 +23,7 @@ def main(arguments: Sequence[str]) -> None:
     # These take seconds to import.
     import torch
 
-    from lightning_rerank.export.card import Provenance
-    from lightning_rerank.export.folder import export
+    from lightning_rerank.export.folder import Provenance, export
     from lightning_rerank.scorers.blueprint import Blueprint
 
     blueprint = Blueprint.from_folder(

@@ -14,19 +14,18 @@ from msgspec.structs import asdict
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 from lightning_rerank.callbacks import ExactResume, KeepBest, Throughput
-from lightning_rerank.cli.interpolation import escaped
+from lightning_rerank.cli.config_file import escaped
 from lightning_rerank.cli.user_code import import_target
 from lightning_rerank.data.splits import Split
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.datamodule import RankingDataModule
 from lightning_rerank.distributed.world import World
 from lightning_rerank.errors import InputError, NonFiniteError, RerankError, first_line
-from lightning_rerank.evaluation.names import MEASURE
+from lightning_rerank.evaluation.files import MEASURE
 from lightning_rerank.heartbeat import Heartbeat
 from lightning_rerank.module import RerankerModule
 from lightning_rerank.ranking.passage_limit import describe_cuts
-from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
-from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.run import DEFAULT_PASSAGE_TOKENS, RunSettings
 from lightning_rerank.training.checkpoint_file import CheckpointFile, read_checkpoint
 from lightning_rerank.training.run_files import CHECKPOINT, PROPENSITY_FILE, RunFiles
 from lightning_rerank.training.strategies import choose_strategy

@@ -14,11 +14,9 @@ import hydra
 from hydra.errors import CompactHydraException
 from omegaconf import DictConfig
 
-from lightning_rerank.cli import defaults
-from lightning_rerank.cli.heap import restart_with_lean_heap
-from lightning_rerank.cli.overrides import for_hydra
-from lightning_rerank.cli.process import set_up_process
-from lightning_rerank.cli.sweep import SweepJob, sweep_job
+from lightning_rerank.cli.config import register_defaults
+from lightning_rerank.cli.overrides import SweepJob, for_hydra, sweep_job
+from lightning_rerank.cli.process import restart_with_lean_heap, set_up_process
 from lightning_rerank.errors import RerankError
 from lightning_rerank.settings.base import CONF
 
@@ -27,7 +25,7 @@ T = TypeVar("T")
 _HYDRA_COMMANDS = ("train", "evaluate")
 COMMANDS = (*_HYDRA_COMMANDS, "prepare", "compare", "export")
 
-defaults.register()
+register_defaults()
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,9 @@ from rich.console import Console
 
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.caveats import Caveat, marked
-from lightning_rerank.evaluation.names import RERANKED, RUN_FILE, START, VALIDATED
-from lightning_rerank.evaluation.report.overview import Overview
+from lightning_rerank.evaluation.files import RERANKED, RUN_FILE, START, VALIDATED
 from lightning_rerank.evaluation.report.table import Table, printable
-from lightning_rerank.evaluation.report.tables import main_tables
+from lightning_rerank.evaluation.report.tables import Overview, main_tables
 
 _COLUMNS = "first stage", "reranked", "reranked, from shuffled input"
 

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rerank.basis import BASE_ON_THE_HUB, BASIS_FILE, FINAL_MODEL, LISTS, Basis
+from lightning_rerank.cli.config import usual_values
 from lightning_rerank.cli.config_file import CONFIG_FILE, ConfigFile, is_run_folder
-from lightning_rerank.cli.defaults import usual_values
 from lightning_rerank.comparison.differences import flatten
+from lightning_rerank.disk import Ledger
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.files import METRICS_FILE, PER_QUERY_FILE, VALIDATION_RUN_FILE
 from lightning_rerank.evaluation.folder import remove_evaluations, write_metrics
-from lightning_rerank.evaluation.names import METRICS_FILE, VALIDATION_RUN_FILE
-from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
-from lightning_rerank.ledger import Ledger
 from lightning_rerank.model.files import model_files, model_version
 from lightning_rerank.settings.run import PLACEMENT_KEYS, RunSettings
 from lightning_rerank.training.run_files import (

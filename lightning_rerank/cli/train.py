@@ -12,22 +12,21 @@ from omegaconf import DictConfig, OmegaConf
 
 from lightning_rerank.basis import LISTS, Basis
 from lightning_rerank.cli.bases import evaluation_basis, training_basis
-from lightning_rerank.cli.checkpoint import adopt_checkpoint
-from lightning_rerank.cli.config import read_config, resolved
+from lightning_rerank.cli.config import adopt_checkpoint, read_config, resolved
 from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.cli.evaluate import evaluate
 from lightning_rerank.cli.evaluation_folders import default_folder
 from lightning_rerank.cli.evaluation_upload import log_results
-from lightning_rerank.cli.ranks import on_every_rank
+from lightning_rerank.cli.overrides import SweepJob, choose_folder
+from lightning_rerank.cli.process import on_every_rank
 from lightning_rerank.cli.run_folder import RunFolder, Stage
-from lightning_rerank.cli.sweep import SweepJob, choose_folder
 from lightning_rerank.data.lists import former_query_key
 from lightning_rerank.data.splits import Split, read_training_splits, read_tuning_split
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.disk import locked
 from lightning_rerank.errors import Interrupted
+from lightning_rerank.evaluation.files import METRICS_FILE
 from lightning_rerank.evaluation.folder import check_folder, is_finished, refuse_to_overwrite
-from lightning_rerank.evaluation.names import METRICS_FILE
 from lightning_rerank.evaluation.testset import TestSet, read_test_set
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings

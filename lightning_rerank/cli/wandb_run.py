@@ -14,7 +14,7 @@ import wandb
 
 from lightning_rerank.cli.config_file import ConfigFile
 from lightning_rerank.errors import InputError, first_line, in_one_line
-from lightning_rerank.settings.training import LoggerSettings
+from lightning_rerank.settings.run import LoggerSettings
 
 _SETTINGS = {
     "init_timeout": 30,

@@ -1,11 +1,20 @@
 """Finding the runs under some folders, and saying why any of them is left out."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from lightning_rerank.basis import predates_final_model
+from msgspec.structs import replace
+
+from lightning_rerank.basis import (
+    BASE_FILES,
+    BASE_ON_THE_HUB,
+    Basis,
+    predates_final_model,
+    source_of,
+)
 from lightning_rerank.comparison.differences import Setup
 from lightning_rerank.comparison.results import (
     Result,
@@ -16,7 +25,13 @@ from lightning_rerank.comparison.results import (
 )
 from lightning_rerank.disk import LOCK_FILE
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import EVALUATIONS, METRICS_FILE, RUN_FILE
+from lightning_rerank.evaluation.files import EVALUATIONS, METRICS_FILE, RUN_FILE
+
+_VERSIONED = {
+    BASE_FILES: "model.files",
+    BASE_ON_THE_HUB: "model.commit",
+    **{source_of(key): f"{key}.source" for key in ("loss", "scorer", "augmentation", "schedule")},
+}
 
 
 class Search:
@@ -114,3 +129,28 @@ def _test_of(run: Path, test: str) -> Path:
 def _shuffled_twin(folder: Path) -> Path:
     """`order=shuffled` goes into the name before any `data.limit`."""
     return folder.parent / re.sub(r"(-first\d+)?$", r"-shuffled\1", folder.name, count=1)
+
+
+def with_versions(results: Sequence[Result]) -> list[Result]:
+    """Adds a short digest to the settings, where nothing else would tell two runs apart."""
+    seen = defaultdict(set)
+    for result in results:
+        settings = result.training and frozenset(result.training.keys.items())
+        for key, version in _versions(result).items():
+            seen[key, settings].add(version)
+    telling = {key for (key, _), versions in seen.items() if len(versions) > 1}
+    return [_with_keys(result, telling) for result in results]
+
+
+def _with_keys(result: Result, keys: set[str]) -> Result:
+    if not (setup := result.training):
+        return result
+    added = {key: version for key, version in _versions(result).items() if key in keys}
+    return replace(result, training=replace(setup, keys=setup.keys | added))
+
+
+def _versions(result: Result) -> dict[str, str]:
+    folder = result.folder.absolute()
+    run = folder.parent.parent if folder.parent.name == EVALUATIONS else folder
+    inputs = (Basis.read(run) or Basis()).inputs
+    return {key: inputs[name][:7] for name, key in _VERSIONED.items() if name in inputs}

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from lightning_rerank.comparison.rows import Row
 from lightning_rerank.comparison.table import SYSTEMS, Comparison
 from lightning_rerank.evaluation.caveats import MARK
-from lightning_rerank.evaluation.names import FIRST_STAGE, RERANKED, SHUFFLED
+from lightning_rerank.evaluation.files import FIRST_STAGE, RERANKED, SHUFFLED
 from lightning_rerank.evaluation.report.table import printable
 
 # Colour, marker and height within the row. The shapes tell them apart in grey print.

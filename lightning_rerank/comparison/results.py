@@ -11,15 +11,16 @@ from msgspec.structs import replace
 from lightning_rerank.comparison.differences import Setup, flatten
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.caveats import Caveat, about
-from lightning_rerank.evaluation.names import (
+from lightning_rerank.evaluation.files import (
     FIRST_STAGE,
     METRICS_FILE,
+    PER_QUERY_FILE,
     RERANKED,
     SHUFFLED,
     VALIDATED,
     VALIDATION_RUN_FILE,
+    read_per_query,
 )
-from lightning_rerank.evaluation.per_query import PER_QUERY_FILE, read_per_query
 
 
 class _Metrics(Struct):

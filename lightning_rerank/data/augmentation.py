@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_rerank.data.lists import RankingList
-from lightning_rerank.data.mixing import epoch_members
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.base import Order
@@ -142,3 +141,25 @@ class Epoch:
 
 def _rng(*key: int) -> np.random.Generator:
     return np.random.default_rng(key)
+
+
+def epoch_members(
+    sizes: Sequence[int], weights: Sequence[float] | None, *, seed: int, number: int
+) -> np.ndarray:
+    """Positions among the files' lists laid end to end, as many as there are lists in all.
+
+    Each epoch goes on in a file where the last one stopped, so no list repeats before the rest of
+    its file has had a turn.
+    """
+    total = sum(sizes)
+    if weights is None:
+        return np.arange(total)
+    # However low its weight, a file has one list in each epoch.
+    bounds = np.cumsum([0, *weights]) / sum(weights) * (total - len(sizes))
+    quotas = 1 + np.diff(bounds.round().astype(int))
+    members, start = [], 0
+    for file, (size, quota) in enumerate(zip(sizes, quotas, strict=True)):
+        order = np.random.default_rng([seed, file, size]).permutation(size)
+        members.append(start + order[np.arange(number * quota, (number + 1) * quota) % size])
+        start += size
+    return np.concatenate(members)

@@ -8,7 +8,7 @@ import numpy as np
 from lightning_rerank.data.lists import RankingList, former_query_key, query_key
 from lightning_rerank.data.store.shelf import Shelf
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import Overlap
+from lightning_rerank.settings.run import Overlap
 
 QueryKey = Callable[[str], int]
 

@@ -22,7 +22,7 @@ from lightning_rerank.data.store.cache import open_shelf
 from lightning_rerank.data.store.shelf import MemoryShelf, Shelf
 from lightning_rerank.data.store.training_lists import TrainingLists
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import DataSettings, SplitName
+from lightning_rerank.settings.run import DataSettings, SplitName
 
 MAX_HELD_OUT = 500
 _EMBEDDED = "the embedded data"

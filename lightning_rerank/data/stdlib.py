@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from lightning_rerank.data.bm25 import Bm25
 from lightning_rerank.data.lists import Candidate, Qrels, RankingList
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 # In the larger training corpus, the top 10 alone are too hard for a short run to learn from.
 _DEPTHS = {"train": 50, "val": 10, "test": 10}

@@ -24,11 +24,10 @@ from lightning.fabric.plugins.environments import (
 from lightning.fabric.strategies import DDPStrategy
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from lightning_rerank.distributed.signals import on_sigterm
-from lightning_rerank.distributed.world import World
+from lightning_rerank.distributed.world import World, on_sigterm
 from lightning_rerank.errors import InputError, Interrupted, RerankError
 from lightning_rerank.model.hardware import choose_device
-from lightning_rerank.settings.training import TrainerSettings
+from lightning_rerank.settings.run import TrainerSettings
 
 Work = Callable[[World], None]
 

@@ -4,18 +4,48 @@ Rounding depends on which lists share a pass. So queries travel in groups that t
 does not affect, and any number of ranks gives the same bits.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple, TypeVar
 
-from lightning_rerank.data.lists import RankingList
-from lightning_rerank.distributed.balance import deal, estimate_tokens
+from rich import get_console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
+
+from lightning_rerank.data.lists import RankingList, Run
 from lightning_rerank.distributed.sharding import in_lockstep
 from lightning_rerank.distributed.world import World
-from lightning_rerank.scorers.scorer import Scorer
+from lightning_rerank.ranking.driver import ScoreLists, as_run
+from lightning_rerank.ranking.method import Method
+from lightning_rerank.scorers import Scorer
+from lightning_rerank.scorers.scorer import Observe, score_lists
+
+_CHARACTERS_PER_TOKEN = 4
+_MARKUP_TOKENS = 4
 
 T = TypeVar("T")
 
 _BUSY_TOKENS = 4096  # A pass of this many keeps any device busy.
+
+
+def estimate_tokens(ranking: RankingList, max_passage_tokens: int) -> int:
+    """From lengths alone, so that no rank tokenizes another's lists."""
+    return len(ranking.query) // _CHARACTERS_PER_TOKEN + sum(
+        min(len(candidate.passage) // _CHARACTERS_PER_TOKEN, max_passage_tokens) + _MARKUP_TOKENS
+        for candidate in ranking.candidates
+    )
+
+
+def deal(costs: Sequence[int], ranks: int) -> list[list[int]]:
+    """Each rank's indices, ascending. Give the longest remaining item to the least loaded rank."""
+    hands: list[list[int]] = [[] for _ in range(ranks)]
+    loads = [0] * ranks
+    for index in sorted(range(len(costs)), key=lambda index: -costs[index]):
+        rank = loads.index(min(loads))
+        hands[rank].append(index)
+        loads[rank] += costs[index]
+    return [sorted(hand) for hand in hands]
 
 
 class Group(NamedTuple):
@@ -60,3 +90,38 @@ def map_groups(
 
     results = {index: each for part in world.each(own_results) for index, each in part.items()}
     return [result for index in range(len(groups)) for result in results[index]]
+
+
+def rerank_together(
+    lists: Sequence[RankingList],
+    scorer: Scorer,
+    method: Method,
+    depth: int,
+    world: World,
+    description: str | None,
+) -> Run:
+    total = method.count_prompts(lists, depth)
+    with scoring_with_progress(scorer, description, total, world) as score:
+        groups = group_queries(lists, scorer, method.width(depth), world, depth)
+        work = partial(method.rerank, score=score, depth=depth)
+        return as_run(lists, map_groups(work, groups, scorer, world))
+
+
+@contextmanager
+def scoring_with_progress(
+    scorer: Scorer,
+    description: str | None,
+    prompts: int,
+    world: World,
+    observe: Observe | None = None,
+) -> Iterator[ScoreLists]:
+    """On a terminal it shows a bar, in which the first rank's progress stands for that of all."""
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    is_seen = description and world.is_first and get_console().is_terminal
+    with Progress(*columns, transient=True, disable=not is_seen) as progress:
+        advance = partial(
+            progress.advance, progress.add_task(escape(description or ""), total=prompts)
+        )
+        yield partial(
+            score_lists, scorer, advance=lambda done: advance(done * world.size), observe=observe
+        )

@@ -1,6 +1,8 @@
 """The processes of a job. A single one is a world too, so that there is one code path."""
 
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -76,3 +78,12 @@ class World:
             values = values.to(self.device, copy=True)
             dist.all_reduce(values, operation)
         return values
+
+
+@contextmanager
+def on_sigterm(handle: Callable[[], None]) -> Iterator[None]:
+    previous = signal.signal(signal.SIGTERM, lambda *_: handle())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -9,11 +9,10 @@ import msgspec
 from lightning_rerank.data.lists import Run
 from lightning_rerank.evaluation.audit.findings import Findings, analyse
 from lightning_rerank.evaluation.caveats import is_void
-from lightning_rerank.evaluation.cost import Cost
 from lightning_rerank.evaluation.curve import Curve, consistency_curve
+from lightning_rerank.evaluation.files import RERANKED
 from lightning_rerank.evaluation.metrics import PerQuery, means, measure_per_query
-from lightning_rerank.evaluation.names import RERANKED
-from lightning_rerank.evaluation.outcome import Outcome
+from lightning_rerank.evaluation.outcome import Cost, Outcome
 from lightning_rerank.evaluation.scoring import Means, Scores, score_run
 from lightning_rerank.evaluation.significance import PairedTest, corrected, paired_test
 from lightning_rerank.evaluation.testset import TestSet

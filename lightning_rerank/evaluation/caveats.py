@@ -11,9 +11,8 @@ from msgspec import Struct
 from scipy.special import bdtrc
 
 from lightning_rerank.data.lists import Qrels, RankingList, Run
-from lightning_rerank.evaluation.measures import thresholds
-from lightning_rerank.evaluation.metrics import to_grades
-from lightning_rerank.evaluation.names import FIRST_STAGE
+from lightning_rerank.evaluation.files import FIRST_STAGE
+from lightning_rerank.evaluation.metrics import thresholds, to_grades
 
 MARK = "†"
 

@@ -5,9 +5,8 @@ from typing import get_args
 
 from lightning_rerank.data.lists import RankingList, Run
 from lightning_rerank.ranking.consistency import aggregate
-from lightning_rerank.ranking.driver import as_run
-from lightning_rerank.ranking.ranked import Ranked
-from lightning_rerank.settings.schedule import Aggregate
+from lightning_rerank.ranking.driver import Ranked, as_run
+from lightning_rerank.settings.run import Aggregate
 
 Curve = dict[str, list[float]]
 """By aggregator, the quality from 1, 2, ... shuffles."""

@@ -10,18 +10,17 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from lightning_rerank.basis import BASIS_FILE
-from lightning_rerank.disk import LOCK_FILE, locked
+from lightning_rerank.disk import LOCK_FILE, Ledger, locked
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.names import (
+from lightning_rerank.evaluation.files import (
     EVALUATIONS,
     METRICS_FILE,
+    PER_QUERY_FILE,
     RERANKED,
     RUN_FILE,
     VALIDATION_RUN_FILE,
 )
-from lightning_rerank.evaluation.per_query import PER_QUERY_FILE
 from lightning_rerank.evaluation.saved_work import remove_saved_work
-from lightning_rerank.ledger import Ledger
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
 REPORT_FILE = "report.html"

@@ -16,22 +16,19 @@ from lightning_rerank.distributed.world import World
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.embedding import can_embed
 from lightning_rerank.evaluation.audit.plan import Plan, plan_audit
-from lightning_rerank.evaluation.jobs import Job, Worker
-from lightning_rerank.evaluation.names import RERANKED
+from lightning_rerank.evaluation.files import RERANKED
+from lightning_rerank.evaluation.jobs import Job, VariantStudy, Worker
 from lightning_rerank.evaluation.outcome import AuditRankings, Outcome, Reranking
-from lightning_rerank.evaluation.rivals import Rival, read_rivals
 from lightning_rerank.evaluation.testset import TestSet
-from lightning_rerank.evaluation.variants import VariantStudy
 from lightning_rerank.model.files import model_version
 from lightning_rerank.ranking.consistency import aggregate
-from lightning_rerank.ranking.driver import ScoreLists, as_run
+from lightning_rerank.ranking.driver import Ranked, ScoreLists, as_run
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.passage_limit import describe_cuts, limit_without_data
-from lightning_rerank.ranking.ranked import Ranked
 from lightning_rerank.ranking.reranker import Reranker
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import candidate_states
-from lightning_rerank.settings.evaluation import EvaluationSettings
+from lightning_rerank.settings.evaluation import ComparedMethod, EvaluationSettings, read_methods
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +44,11 @@ class Lab:
     ) -> None:
         """`loaded` stands in for the model that the settings name."""
         self._settings, self._tests, self._loaded = settings, tests, loaded
-        self._rivals = {RERANKED: Rival(settings.schedule)} | read_rivals(settings)
+        self._compared = {RERANKED: ComparedMethod(settings.schedule)} | read_methods(settings)
         self._blueprints: dict[str | None, Blueprint] = {
             None: loaded.blueprint if loaded else _blueprint(settings)
         }
-        self._methods = {label: self._method(rival) for label, rival in self._rivals.items()}
+        self._methods = {label: self._method(rival) for label, rival in self._compared.items()}
         self._plans: dict[str, Plan] = {}
         for name, test in tests.items():
             for blueprint in self._blueprints.values():
@@ -75,13 +72,13 @@ class Lab:
                 gc.collect()  # Frees the model before it.
             self._run_model(checkpoint, self._load(checkpoint, folder, world), outcomes)
         for outcome in outcomes.values():  # They ran by model.
-            outcome.rerankings = {label: outcome.rerankings[label] for label in self._rivals}
+            outcome.rerankings = {label: outcome.rerankings[label] for label in self._compared}
         return outcomes
 
     def _run_model(
         self, checkpoint: str | None, worker: Worker, outcomes: dict[str, Outcome]
     ) -> None:
-        labels = [key for key, rival in self._rivals.items() if rival.checkpoint == checkpoint]
+        labels = [key for key, rival in self._compared.items() if rival.checkpoint == checkpoint]
         for name, outcome in outcomes.items():
             outcome.rerankings |= {
                 label: self._rerank(name, label, worker, outcome) for label in labels
@@ -90,7 +87,7 @@ class Lab:
                 outcome.model = self._describe(worker)
                 outcome.audit = self._audit(name, worker) if name in self._plans else None
 
-    def _method(self, rival: Rival) -> Method:
+    def _method(self, rival: ComparedMethod) -> Method:
         if rival.checkpoint and rival.checkpoint not in self._blueprints:
             limit = self._settings.data.max_passage_tokens
             other = Blueprint.from_folder(rival.checkpoint, self._settings.scorer)

@@ -1,17 +1,34 @@
 """What the models made of one test set, before it is scored."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from lightning_rerank.data.lists import RankingList, Run
 from lightning_rerank.evaluation.audit.plan import Plan
-from lightning_rerank.evaluation.cost import Cost
-from lightning_rerank.ranking.ranked import Ranked
+from lightning_rerank.ranking.driver import Ranked
 
 if TYPE_CHECKING:  # Scoring an existing run needs no torch.
-    from lightning_rerank.ranking.highlights import TokenScore
+    from lightning_rerank.ranking.reranker import TokenScore
+
+
+class Cost(Struct, frozen=True, omit_defaults=True):
+    prompts: int
+    passes: int
+    """Forward passes, which prompts share where they fit."""
+    tokens: int
+    seconds: float
+    """Summed over the devices, without loading the model."""
+    replies: int = 0
+    repairs: int = 0
+
+    @classmethod
+    def total(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
 
 
 class Reranking(NamedTuple):

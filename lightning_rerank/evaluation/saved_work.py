@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from lightning_rerank.basis import digest
-from lightning_rerank.evaluation.cost import Cost
-from lightning_rerank.ranking.ranked import Ranked
+from lightning_rerank.evaluation.outcome import Cost
+from lightning_rerank.ranking.driver import Ranked
 
 SAVED_WORK = ".progress"
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from lightning_rerank.basis import Basis
 from lightning_rerank.data.trec import write_run
-from lightning_rerank.disk import scratch
+from lightning_rerank.disk import Draft, publish, scratch
 from lightning_rerank.evaluation.assessment import Evaluation
+from lightning_rerank.evaluation.files import METRICS_FILE, write_csv, write_per_query
 from lightning_rerank.evaluation.folder import (
     REPORT_FILE,
     SPREADSHEET_FILE,
@@ -18,15 +19,10 @@ from lightning_rerank.evaluation.folder import (
     run_file_name,
     write_metrics,
 )
-from lightning_rerank.evaluation.names import METRICS_FILE
-from lightning_rerank.evaluation.per_query import write_per_query
-from lightning_rerank.evaluation.report.overview import Overview
 from lightning_rerank.evaluation.report.page import write_page
 from lightning_rerank.evaluation.report.plots import Plot, save_plots
-from lightning_rerank.evaluation.report.tables import per_query_rows
+from lightning_rerank.evaluation.report.tables import Overview, per_query_rows
 from lightning_rerank.evaluation.saved_work import remove_saved_work
-from lightning_rerank.evaluation.spreadsheet import write_csv
-from lightning_rerank.ledger import Draft, publish
 
 
 def save_results(

@@ -1,15 +1,17 @@
 """From runs to the numbers in `metrics.json`."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lightning_rerank.data.lists import Qrels, Run
+from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.evaluation.caveats import MARK, Caveat, find_caveats, is_void, marked
-from lightning_rerank.evaluation.measures import JUDGED
+from lightning_rerank.evaluation.files import BASELINE, FIRST_STAGE, RERANKED
 from lightning_rerank.evaluation.metrics import (
+    JUDGED,
     PerQuery,
     first_stage_run,
     means,
@@ -17,8 +19,6 @@ from lightning_rerank.evaluation.metrics import (
     measure_per_query,
     missing_queries,
 )
-from lightning_rerank.evaluation.names import BASELINE, FIRST_STAGE, RERANKED
-from lightning_rerank.evaluation.segments import by_segment
 from lightning_rerank.evaluation.significance import (
     PairedTest,
     corrected,
@@ -29,9 +29,23 @@ from lightning_rerank.evaluation.significance import (
 from lightning_rerank.evaluation.testset import TestSet
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
+NO_SEGMENT = "(none)"
+
 SYSTEMS = {FIRST_STAGE: "first stage", BASELINE: "baseline", RERANKED: "reranked"}
 
 Means = dict[str, float]
+
+
+def by_segment(values: PerQuery, lists: Sequence[RankingList]) -> dict[str, PerQuery]:
+    """Each segment's own queries, in the order of their names. Empty if no list has a segment."""
+    segment_of = {ranking.qid: ranking.segment for ranking in lists if ranking.segment}
+    if not segment_of:
+        return {}
+    segments: dict[str, PerQuery] = defaultdict(dict)
+    for name, by_qid in values.items():
+        for qid, value in by_qid.items():
+            segments[segment_of.get(qid, NO_SEGMENT)].setdefault(name, {})[qid] = value
+    return dict(sorted(segments.items()))
 
 
 class Segment(Struct, omit_defaults=True):

@@ -9,8 +9,7 @@ from msgspec.structs import astuple, replace
 from scipy import stats
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.measures import WEIGHTED_RECALL
-from lightning_rerank.evaluation.metrics import PerQuery
+from lightning_rerank.evaluation.metrics import WEIGHTED_RECALL, PerQuery
 
 Key = TypeVar("Key")
 Test = TypeVar("Test", bound="PairedTest")

@@ -1,11 +1,12 @@
-"""What a loss is, and two base classes that take care of padding and averaging."""
+"""What a loss is, two base classes that take care of padding, and the terms that losses share."""
 
 from abc import ABC, abstractmethod
 from typing import Protocol
 
+import torch
 from torch import Tensor, nn
 
-from lightning_rerank.losses.targets import Targets
+from lightning_rerank.losses.targets import Targets, rank_numbers
 
 
 class Loss(Protocol):
@@ -61,3 +62,39 @@ class PairLoss(nn.Module, ABC):
 def differences(values: Tensor) -> Tensor:
     """[lists, n] to [lists, n, n], with values[i] − values[j] at [i, j]."""
     return values[:, :, None] - values[:, None, :]
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean of the entries where `mask` is true, or 0 if there are none."""
+    return values.where(mask, 0).sum(-1) / mask.sum(-1).clamp(min=1)
+
+
+def masked_log_softmax(values: Tensor, mask: Tensor) -> Tensor:
+    """Log-probabilities among the entries where `mask` is true, and 0 elsewhere."""
+    # With -inf instead, a row that is wholly masked would give NaN gradients.
+    lowest = torch.finfo(values.dtype).min
+    return values.where(mask, lowest).log_softmax(-1).where(mask, 0)
+
+
+def masked_softmax(values: Tensor, mask: Tensor) -> Tensor:
+    """Probabilities among the entries where `mask` is true, and 0 elsewhere."""
+    return masked_log_softmax(values, mask).exp() * mask
+
+
+def discount(ranks: Tensor, k: int | None = None) -> Tensor:
+    """1 / log2(1 + rank), and 0 past rank k."""
+    discounts = 1 / torch.log2(1 + ranks)
+    return discounts if k is None else discounts * (ranks <= k)
+
+
+def normalized_gains(targets: Targets, k: int | None = None) -> Tensor:
+    """[lists, n]: gains scaled so that the best order has DCG@k = 1, and 0 for padding.
+
+    The gain is the label itself, as in the nDCG that evaluation reports; 2^label would overflow
+    on click counts. A list with negative labels is first shifted so that its lowest is 0.
+    """
+    floor = targets.labels.amin(-1, keepdim=True).clamp(max=0)
+    gains = (targets.labels - floor) * targets.mask
+    best_first = gains.sort(descending=True).values
+    ideal = (best_first * discount(rank_numbers(gains), k)).sum(-1, keepdim=True)
+    return gains / ideal.where(ideal > 0, 1)

@@ -8,10 +8,8 @@ from torch.nn.functional import softplus
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import arguments
-from lightning_rerank.losses.base import PairLoss, differences
-from lightning_rerank.losses.ndcg import discount, normalized_gains
-from lightning_rerank.losses.ranks import rank_numbers, rank_shares
-from lightning_rerank.losses.targets import Targets
+from lightning_rerank.losses.base import PairLoss, differences, discount, normalized_gains
+from lightning_rerank.losses.targets import Targets, rank_numbers, rank_shares
 
 
 class LambdaLoss(PairLoss):

@@ -17,16 +17,11 @@ from lightning_rerank.model.attention.packed import (
     packed_reach,
     shorten_last_layer,
 )
-from lightning_rerank.model.budget import default_tokens_per_pass
-from lightning_rerank.model.checkpointing import checkpoint_layer
-from lightning_rerank.model.fused.linear import fuse_lora
-from lightning_rerank.model.fused.merging import frozen_linears
-from lightning_rerank.model.fused.mlp import fuse_mlps
-from lightning_rerank.model.fused.norm import fuse_norms
-from lightning_rerank.model.hardware import Hardware, reuse_freed_memory
-from lightning_rerank.model.history import History
-from lightning_rerank.model.neftune import adding_noise
-from lightning_rerank.model.readout import reading
+from lightning_rerank.model.fused.layers import fuse_mlps, fuse_norms
+from lightning_rerank.model.fused.linear import frozen_linears, fuse_lora
+from lightning_rerank.model.hardware import Hardware, default_tokens_per_pass, reuse_freed_memory
+from lightning_rerank.model.hooks import adding_noise, checkpoint_layer, reading
+from lightning_rerank.model.kv_cache import KVCache
 from lightning_rerank.model.usage import Usage
 from lightning_rerank.prompt.batch import Batch, Size, pack, pad
 from lightning_rerank.prompt.prompt import Prompt
@@ -96,7 +91,7 @@ class Backbone(nn.Module):
         *,
         vocabulary: bool = False,
         states: bool = False,
-        history: History | None = None,
+        history: KVCache | None = None,
         kernel: Kernel | None = None,
     ) -> Tensor:
         """A row for each position read, in fp32.

@@ -8,7 +8,7 @@ import math
 from collections.abc import Container, Sequence
 
 from lightning_rerank.model.backbone import Backbone
-from lightning_rerank.model.history import History
+from lightning_rerank.model.kv_cache import KVCache
 from lightning_rerank.prompt.prompt import Prompt, Tokens
 
 
@@ -19,7 +19,7 @@ def decode(
 
     The logits of `exact` are taken in fp32, as a tie in bf16 would go to the earlier name.
     """
-    history = History()
+    history = KVCache()
     written: dict[int, Tokens] = dict.fromkeys(range(len(prompts)), ())
     unread = {row: prompt.tokens for row, prompt in enumerate(prompts)}
     while unread:

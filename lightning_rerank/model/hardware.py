@@ -1,14 +1,23 @@
-"""Where the model runs, and in what precision."""
+"""Where the model runs, in what precision, and how many tokens fit one pass."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import torch
+from peft.tuners.lora import ParamWrapper
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.base import Precision
 
 _DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+
+_ON_A_CPU = 1024  # More would fall out of its caches.
+_ON_OTHER_DEVICES = 8192
+_MOST = 16384  # Enough to keep the fastest GPU busy.
+_SHARE_OF_FREE_MEMORY = 0.75
+_OPTIMISER_BYTES = 12  # An fp32 gradient, and Adam's two moments.
+_EXPERTS_PER_TOKEN = "num_experts_per_tok", "top_k_experts", "moe_topk", "moe_top_k", "moe_k"
 
 
 @dataclass(frozen=True)
@@ -68,3 +77,56 @@ def reuse_freed_memory() -> None:
     a larger block freed (mallopt(3), M_MMAP_THRESHOLD). Blocks of up to 32 MiB count.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
+def default_tokens_per_pass(
+    model: Any, hardware: Hardware, *, checkpointing: bool, shards: int = 1
+) -> int:
+    """On CUDA it follows the card's size, not its free memory, so that a run can be repeated."""
+    if hardware.device.type != "cuda":
+        return _ON_A_CPU if hardware.device.type == "cpu" else _ON_OTHER_DEVICES
+    memory = torch.cuda.get_device_properties(hardware.device).total_memory
+    return tokens_that_fit(model, hardware.dtype, memory, checkpointing, shards)
+
+
+def tokens_that_fit(
+    model: Any, dtype: torch.dtype, memory: int, checkpointing: bool, shards: int
+) -> int:
+    weights = list(model.parameters())
+    trained = sum(weight.numel() for weight in weights if weight.requires_grad)
+    fixed = (sum(weight.nbytes for weight in weights) + _OPTIMISER_BYTES * trained) / shards
+
+    config = model.config.get_text_config()
+    width, layers = config.hidden_size, config.num_hidden_layers
+    layer, copies = _values_kept(config), _merged_copies(model) / layers
+    if not trained:
+        values, fixed = layer, fixed + copies
+    elif checkpointing:
+        values, fixed = layers * width + 2 * layer, fixed + 2 * copies
+    else:  # One layer's copies have gradients too.
+        values, fixed = layers * layer, fixed + (layers + 1) * copies
+    tokens = _SHARE_OF_FREE_MEMORY * (memory - fixed) / (values * dtype.itemsize)
+    return min(max(int(tokens), 1), _MOST)
+
+
+def _values_kept(config: Any) -> int:
+    """What an unfused layer keeps of each token for its backward pass."""
+    width = config.hidden_size
+    dense = _largest(config, "intermediate_size") or 4 * width
+    mlp = 4 * dense
+    if experts := _largest(config, *_EXPERTS_PER_TOKEN):
+        expert = _largest(config, "moe_intermediate_size", "expert_ffn_hidden_size") or dense
+        shared = _largest(config, "shared_expert_intermediate_size", "shared_intermediate_size")
+        mlp = max(mlp, 4 * (experts * (expert + width) + shared))
+    return mlp + 10 * width
+
+
+def _largest(config: Any, *keys: str) -> int:
+    """A size may be missing, or be a list with one for each layer."""
+    return max(int(np.max(getattr(config, key, None) or 0)) for key in keys)
+
+
+def _merged_copies(model: Any) -> int:
+    """In bytes. PEFT adapts a stack of experts by making a copy with the update added."""
+    stacks = (module for module in model.modules() if isinstance(module, ParamWrapper))
+    return sum(stack.get_param().nbytes for stack in stacks)

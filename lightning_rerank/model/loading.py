@@ -26,7 +26,7 @@ from transformers.utils import cached_file, find_adapter_config_file
 from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.quantization import keep_trainable, loading_options, warn_of_experts
-from lightning_rerank.settings.model import Head, Quantization
+from lightning_rerank.settings.run import Head, Quantization
 
 # Threads take turns to load. transformers swaps its own methods and torch's default dtype while it
 # builds a model, and two such swaps at once are never undone. Its lazy imports race too.

@@ -14,10 +14,10 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.model.attention.packed import packed_reach
 from lightning_rerank.model.attention.probe import ProbeAttention, span_means
 from lightning_rerank.model.backbone import Backbone
-from lightning_rerank.model.history import History
+from lightning_rerank.model.kv_cache import KVCache
 from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.prompt.prompt import Prompt, Tokens
-from lightning_rerank.settings.model import Head
+from lightning_rerank.settings.run import Head
 
 _EVERY_LAYER = "scorer=attention needs a model with attention in every layer"
 _WITHOUT_ATTENTION = {"conv", "linear_attention", "mamba"}
@@ -74,7 +74,7 @@ def keep_layers(model: Any, count: int) -> None:
 
 def _read_from_cache(backbone: Backbone, prompt: Prompt, layers: int) -> Tensor:
     """For any other model: each block goes on from the KV cache, through eager attention."""
-    prefix, shared = len(prompt.tokens), History()
+    prefix, shared = len(prompt.tokens), KVCache()
     backbone([Prompt(prompt.size, prompt.tokens)], [], history=shared)
 
     def read(block: Tokens, means: Tensor) -> Tensor:

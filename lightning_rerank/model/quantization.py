@@ -10,7 +10,7 @@ from transformers import BitsAndBytesConfig
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.hardware import Hardware
-from lightning_rerank.settings.model import Quantization
+from lightning_rerank.settings.run import Quantization
 
 log = logging.getLogger(__name__)
 

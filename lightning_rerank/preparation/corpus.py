@@ -1,14 +1,18 @@
-"""The passages to mine from, and the judged ones among them."""
+"""A corpus by docid, and telling which of its passages match an answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Candidate, Qrels, RankingList
+from lightning_rerank.data.words import words
 from lightning_rerank.errors import InputError
 
 Corpus = dict[str, Candidate]
 """Passages by docid."""
+
+_NEAR_COPY = 0.8
 
 
 def by_docid(passages: Iterable[Candidate]) -> Corpus:
@@ -57,3 +61,33 @@ def with_judged(ranking: RankingList, corpus: Corpus, qrels: Qrels) -> RankingLi
     labels = qrels.get(ranking.qid, {})
     judged = (replace(corpus[d], label=labels[d]) for d in sorted(labels) if d in corpus)
     return replace(ranking, candidates=tuple(judged))
+
+
+def is_answer(candidate: Candidate) -> bool:
+    return (candidate.label or 0) > 0
+
+
+def normalised(text: str) -> str:
+    """The same for texts that differ only in letter case, spacing or punctuation."""
+    return " ".join(words(text)) or text
+
+
+class Repeats:
+    """Tells whether a text holds most of an answer's word pairs: a copy, or more around it.
+
+    Both are `normalised`.
+    """
+
+    def __init__(self, answer: str) -> None:
+        self._words = set(answer.split())
+        self._pairs = set(_pairs(answer.split()))
+
+    def __call__(self, text: str) -> bool:
+        found, needed = text.split(), _NEAR_COPY * len(self._pairs)
+        # Each word that it lacks costs a pair, and words are quicker to count.
+        at_most = len(self._pairs) - len(self._words.difference(found))
+        return at_most >= needed and len(self._pairs.intersection(_pairs(found))) >= needed
+
+
+def _pairs(found: list[str]) -> Iterator[tuple[str, str]]:
+    return pairwise(["", *found, ""])

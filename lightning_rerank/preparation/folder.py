@@ -9,9 +9,8 @@ import msgspec
 
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.data.trec import run_lines
-from lightning_rerank.disk import locked, scratch
+from lightning_rerank.disk import Draft, Ledger, locked, publish, scratch
 from lightning_rerank.errors import InputError
-from lightning_rerank.ledger import Draft, Ledger, publish
 from lightning_rerank.preparation.splitting import Sides
 from lightning_rerank.preparation.summary import is_model_labelled
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from lightning_rerank.data.readers import ReadOptions
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 
 class Mining(Struct, frozen=True):

@@ -14,11 +14,8 @@ from lightning_rerank.data.lists import Qrels, RankingList
 from lightning_rerank.data.trec import check_run_ids
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation import folder as files
-from lightning_rerank.preparation.coverage import check_coverage
-from lightning_rerank.preparation.known import Known
-from lightning_rerank.preparation.mining import Miner
+from lightning_rerank.preparation.mining import Known, Miner, check_coverage
 from lightning_rerank.preparation.options import Mining, Options
-from lightning_rerank.preparation.relabelling import from_teacher
 from lightning_rerank.preparation.source import read_field, read_source
 from lightning_rerank.preparation.splitting import (
     Sides,
@@ -29,7 +26,12 @@ from lightning_rerank.preparation.splitting import (
     without_queries_of,
 )
 from lightning_rerank.preparation.summary import describe, token_counter
-from lightning_rerank.preparation.teacher_labels import count_ranked, label, teachers_run
+from lightning_rerank.preparation.teacher_labels import (
+    count_ranked,
+    from_teacher,
+    label,
+    teachers_run,
+)
 
 DEFAULT_VAL_SHARE = 0.1
 

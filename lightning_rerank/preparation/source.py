@@ -17,7 +17,7 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.preparation.corpus import Corpus, absorb, by_docid, with_judged
 from lightning_rerank.preparation.options import Options
 from lightning_rerank.preparation.splitting import Sides
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 log = logging.getLogger(__name__)
 

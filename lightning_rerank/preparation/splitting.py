@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from lightning_rerank.data.lists import RankingList, query_key
 from lightning_rerank.errors import InputError
-from lightning_rerank.preparation.matching import is_answer, normalised
+from lightning_rerank.preparation.corpus import is_answer, normalised
 
 Sides = dict[str, list[RankingList]]
 """Lists under `train`, `val` and `test`."""

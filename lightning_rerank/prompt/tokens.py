@@ -1,22 +1,56 @@
 """Text to tokens, piece by piece: a passage is tokenized once, and never read as markup."""
 
 import re
+import sys
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
+from hashlib import blake2b
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from lightning_rerank.prompt.cache import BoundedCache, text_key
 from lightning_rerank.prompt.prompt import Tokens
 
 if TYPE_CHECKING:  # Schedules use this module, and must not wait for transformers to load.
     from transformers import PreTrainedTokenizerBase
 
+Value = TypeVar("Value")
+
+_ENTRY_BYTES = 160  # The key, and its place in the dictionary.
+
 _FIELD = re.compile(r"( ?)\{(query|instruction|num)\}")
 _CACHED_MARKUP = 2**12  # Our own pieces of text, which are short.
 _CACHED_BYTES = 8 * 2**20  # About 11,000 passages of 128 tokens.
 LONGEST_TOKEN = 64  # Characters. Bounds the work on a huge passage, most of which is cut.
+
+
+def text_key(text: str, setting: str) -> bytes:
+    """Stands for the text and all else that the result depends on, so that no text is kept."""
+    digest = blake2b(f"{len(setting)} {setting}".encode(errors="surrogatepass"), digest_size=16)
+    digest.update(text.encode(errors="surrogatepass"))
+    return digest.digest()
+
+
+class BoundedCache(Generic[Value]):
+    """Forgets the least recently used values once they take more than `capacity` bytes."""
+
+    def __init__(self, capacity: int, size_of: Callable[[Value], int] = sys.getsizeof) -> None:
+        self._values: OrderedDict[bytes, Value] = OrderedDict()
+        self._size_of = size_of
+        self._free = capacity
+
+    def get(self, key: bytes) -> Value | None:
+        if (value := self._values.get(key)) is not None:
+            self._values.move_to_end(key)
+        return value
+
+    def add(self, key: bytes, value: Value) -> None:
+        """`key` must be a new one."""
+        self._values[key] = value
+        self._free -= _ENTRY_BYTES + self._size_of(value)
+        while self._free < 0:
+            self._free += _ENTRY_BYTES + self._size_of(self._values.popitem(last=False)[1])
 
 
 class TextEncoder:

@@ -8,15 +8,12 @@ from msgspec.structs import replace
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.ranking.consistency import aggregate, draw_shuffles
-from lightning_rerank.ranking.documents import Documents
-from lightning_rerank.ranking.driver import Query, ScoreLists, Task, drive
+from lightning_rerank.ranking.documents import Documents, Splitter
+from lightning_rerank.ranking.driver import Query, Ranked, ScoreLists, Task, drive
 from lightning_rerank.ranking.protocol import Schedule
-from lightning_rerank.ranking.ranked import Ranked
-from lightning_rerank.ranking.schedules import choose_schedule
-from lightning_rerank.ranking.splitting import Splitter
-from lightning_rerank.ranking.window import SinglePass
+from lightning_rerank.ranking.schedules import SinglePass, choose_schedule
 from lightning_rerank.scorers import Scorer
-from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.settings.run import ScheduleSettings
 
 
 class Method:

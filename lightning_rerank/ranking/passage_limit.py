@@ -14,9 +14,7 @@ from lightning_rerank.prompt.tokens import one_line
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers import Scorer
 from lightning_rerank.scorers.blueprint import Blueprint
-from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
-from lightning_rerank.settings.run import DEFAULTS
-from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.settings.run import DEFAULT_PASSAGE_TOKENS, DEFAULTS, ScheduleSettings
 
 _WHOLE_SHARE = 0.95
 _MOST_TOKENS = 512

@@ -1,33 +1,72 @@
 """The Python interface to a trained model."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.model.folder import ModelFolder, has_spec
-from lightning_rerank.ranking.highlights import Highlights, TokenScore
+from lightning_rerank.prompt.prompt import Tokens
+from lightning_rerank.ranking.driver import Ranked
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.passage_limit import limit_without_data
 from lightning_rerank.ranking.protocol import Schedule
-from lightning_rerank.ranking.ranked import Ranked
-from lightning_rerank.scorers import SCORERS, GivenScorer
+from lightning_rerank.scorers import SCORERS, GivenScorer, Scorer
 from lightning_rerank.scorers.blueprint import Blueprint
-from lightning_rerank.scorers.scorer import Scorer, score_lists
+from lightning_rerank.scorers.scorer import score_lists
 from lightning_rerank.settings.base import Precision
-from lightning_rerank.settings.run import DEFAULTS
-from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.settings.run import DEFAULTS, ScheduleSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Passage = str | Mapping[str, Any]
 """Its text, or a mapping with `text` and an optional `title`, which is read as `title: text`."""
+
+
+class TokenScore(NamedTuple):
+    text: str
+    score: float
+
+
+class Highlights:
+    """Observes a scorer, and keeps each passage's token scores from the last prompt it stood in."""
+
+    def __init__(self, scorer: Scorer, method: Method) -> None:
+        if not scorer.explains:
+            raise InputError(
+                "Only a scorer that explains itself, such as the attention scorer, has token scores"
+            )
+        self._scorer = scorer
+        self._method = method
+        self._latest: dict[str, dict[Candidate, tuple[Tokens, Tensor]]] = defaultdict(dict)
+
+    def observe(self, ranking: RankingList, reading: Any) -> None:
+        scored = self._scorer.explain(reading)
+        self._latest[ranking.qid].update(zip(ranking.candidates, scored, strict=True))
+
+    def of(self, qid: str, document: Candidate) -> tuple[TokenScore, ...]:
+        """A long document's parts follow one another. One that was not ranked has none."""
+        latest = self._latest[qid]
+        parts = [
+            self._spelled(*latest[part]) if part in latest else []
+            for part in self._method.split(document)
+        ]
+        return tuple(each for part in parts for each in (TokenScore(" ", 0.0), *part))[1:]
+
+    def _spelled(self, passage: Tokens, scores: "Tensor") -> list[TokenScore]:
+        """Tokens that spell one character between them are joined."""
+        values, pieces = iter(scores.tolist()), self._scorer.builder.encoder.spell(passage)
+        return [TokenScore(text, sum(islice(values, count))) for text, count in pieces]
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,15 @@ from msgspec.structs import replace
 from transformers import PreTrainedTokenizerBase
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.model.adapter import load_adapter
 from lightning_rerank.model.backbone import Backbone
-from lightning_rerank.model.folder import ModelFolder, has_spec
+from lightning_rerank.model.folder import ModelFolder, RerankerSpec, has_spec
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel, load_tokenizer
-from lightning_rerank.model.lora import add_lora
-from lightning_rerank.model.saving import RerankerSpec
+from lightning_rerank.model.lora import add_lora, load_adapter
 from lightning_rerank.prompt.builder import PromptBuilder, chat_frame
 from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.scorers import DEFAULT_SCORER, GivenScorer, Scorer, is_class_of, make_scorer
-from lightning_rerank.settings.data import DEFAULT_PASSAGE_TOKENS
-from lightning_rerank.settings.model import ModelSettings
-from lightning_rerank.settings.run import RunSettings
+from lightning_rerank.settings.run import DEFAULT_PASSAGE_TOKENS, ModelSettings, RunSettings
 
 
 @dataclass

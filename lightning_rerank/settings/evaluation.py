@@ -1,12 +1,13 @@
 """The keys that only `evaluate` has."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from msgspec import Meta, field, to_builtins
 from msgspec.structs import asdict, replace
 
-from lightning_rerank.settings.base import Count, Order, Settings
-from lightning_rerank.settings.run import DEFAULTS, RunSettings
+from lightning_rerank.errors import InputError
+from lightning_rerank.settings.base import Count, Order, Settings, parse_settings
+from lightning_rerank.settings.run import DEFAULTS, RunSettings, ScheduleSettings
 
 _Several = Annotated[int, Meta(ge=2)]
 
@@ -99,3 +100,33 @@ class EvaluationSettings(RunSettings):
         own = {key: file for key, file in asdict(files).items() if file is not None}
         baseline = own.pop("baseline", self.baseline)
         return replace(self, tests=(), data=replace(self.data, **own), baseline=baseline)
+
+
+class ComparedMethod(NamedTuple):
+    schedule: ScheduleSettings
+    checkpoint: str | None = None
+    """Another model than the one that is being evaluated."""
+
+
+class _Entry(Settings):
+    schedule: ScheduleSettings
+    checkpoint: str | None
+
+
+def read_methods(settings: EvaluationSettings) -> dict[str, ComparedMethod]:
+    """By label. An entry's keys replace those under `schedule`."""
+    rivals = {}
+    for entry in settings.methods:
+        keys: dict[str, Any] = {"name": entry} if isinstance(entry, str) else dict(entry)
+        label = ", ".join(str(v) if k == "name" else f"{k}={v}" for k, v in keys.items())
+        if not label or label in rivals:
+            raise InputError(f"methods: {entry} is {'listed twice' if label else 'empty'}")
+        checkpoint = keys.pop("checkpoint", None)
+        keys |= {"custom": None} if "name" in keys else {}
+        values = {"checkpoint": checkpoint, "schedule": asdict(settings.schedule) | keys}
+        try:
+            parsed = parse_settings(values, _Entry)
+        except InputError as error:
+            raise InputError(f"methods: {label}: {error}") from None
+        rivals[label] = ComparedMethod(parsed.schedule, parsed.checkpoint)
+    return rivals

@@ -13,27 +13,30 @@ from peft import PeftModel
 from torch import Tensor, nn
 
 from lightning_rerank.data.augmentation import position_aware, shuffle
-from lightning_rerank.disk import scratch
+from lightning_rerank.disk import Draft, Ledger, publish, scratch
 from lightning_rerank.distributed.sharding import whole, whole_values
 from lightning_rerank.distributed.world import World
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.metrics import check_measures
-from lightning_rerank.ledger import Draft, Ledger, publish
 from lightning_rerank.losses import Objective, OrdinalLoss
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.model.files import SPEC_FILE
+from lightning_rerank.model.folder import Grading, RerankerSpec, save_model
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel
-from lightning_rerank.model.saving import Grading, RerankerSpec, save_model
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.passage_limit import limit_for_training, limit_without_data
 from lightning_rerank.scorers import GivenScorer, Scorer
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.settings.base import parse_settings
-from lightning_rerank.settings.model import ModelSettings
-from lightning_rerank.settings.run import DEFAULTS, RunSettings, choose_seed
-from lightning_rerank.settings.schedule import ScheduleSettings
-from lightning_rerank.settings.training import OptimSettings
+from lightning_rerank.settings.run import (
+    DEFAULTS,
+    ModelSettings,
+    OptimSettings,
+    RunSettings,
+    ScheduleSettings,
+    choose_seed,
+)
 from lightning_rerank.training.objective import GivenLoss, LossRecipe
 from lightning_rerank.training.propensity import estimate_offline
 from lightning_rerank.training.run_files import WriteFolder

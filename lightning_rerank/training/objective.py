@@ -14,7 +14,7 @@ from lightning_rerank.losses import Loss, Objective, PairLoss, Propensity
 from lightning_rerank.plugins import Plugin, is_ours
 from lightning_rerank.scorers import Scorer
 from lightning_rerank.settings.base import CONF, parse_settings
-from lightning_rerank.settings.training import LossSettings
+from lightning_rerank.settings.run import LossSettings
 
 DEFAULT_LOSS = "first_ips"
 GivenLoss = str | Mapping[str, Any] | Loss

@@ -10,8 +10,9 @@ from lightning_rerank.data.augmentation import draw_sublist
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.distributed.world import World
 from lightning_rerank.losses import Propensity
+from lightning_rerank.scorers import Scorer
 from lightning_rerank.scorers.blueprint import Blueprint
-from lightning_rerank.scorers.scorer import Scorer, score_lists
+from lightning_rerank.scorers.scorer import score_lists
 from lightning_rerank.training.targets import padded
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import msgspec
 
-from lightning_rerank.disk import scratch
+from lightning_rerank.disk import Draft, Ledger, publish, scratch
 from lightning_rerank.errors import InputError
-from lightning_rerank.ledger import Draft, Ledger, publish
 from lightning_rerank.model.files import SPEC_FILE
 
 BEST_MODEL, LAST_MODEL = "model", "checkpoints/last"

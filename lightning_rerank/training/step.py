@@ -1,18 +1,24 @@
-"""One batch of training: its lists, shared among the ranks and split into forward passes."""
+"""One step of training: a batch's passes on each rank, and the optimiser that takes them."""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from lightning import LightningModule
 from torch import Tensor
+from torch.optim import AdamW
+from torch.optim.lr_scheduler import LambdaLR
 
 from lightning_rerank.data.lists import RankingList
-from lightning_rerank.distributed.balance import deal, estimate_tokens
+from lightning_rerank.distributed.queries import deal, estimate_tokens
 from lightning_rerank.distributed.sharding import in_lockstep, whole_values
 from lightning_rerank.errors import NonFiniteError
+from lightning_rerank.model.quantization import bitsandbytes
 from lightning_rerank.prompt.prompt import Prompt
+from lightning_rerank.settings.run import OptimSettings
 from lightning_rerank.training.learner import Learner
 from lightning_rerank.training.propensity import add_up, observe
 from lightning_rerank.training.targets import targets_of
@@ -135,3 +141,32 @@ class Step:
     def _require_finite(self, value: float, name: str) -> None:
         if not math.isfinite(value):
             raise NonFiniteError(f"The {name} is {value} at step {self._number + 1}")
+
+
+def adamw_with_cosine_decay(module: LightningModule, settings: OptimSettings, lr: float) -> Any:
+    trainer, weights = module.trainer, [each for each in module.parameters() if each.requires_grad]
+    groups = [
+        {"params": [w for w in weights if w.ndim > 1], "weight_decay": settings.weight_decay},
+        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
+    ]
+    # Lightning leaves a fused optimiser's fp16 gradients scaled, which would defeat clipping.
+    optimizer = {
+        "adamw": partial(AdamW, fused=trainer.precision != "16-mixed"),
+        "adamw_8bit": bitsandbytes.optim.AdamW8bit,
+        "paged_adamw": bitsandbytes.optim.PagedAdamW32bit,
+        "paged_adamw_8bit": bitsandbytes.optim.PagedAdamW8bit,
+    }[settings.name](groups, lr=lr, betas=settings.betas)
+    steps, first = trainer.estimated_stepping_batches, trainer.global_step
+    warmup = int(settings.warmup * steps) if math.isfinite(steps) else 0
+    if warmup and trainer.max_steps == -1:  # A run of many epochs may count on stopping early.
+        warmup = min(
+            warmup, math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        )
+
+    def factor(step: int) -> float:
+        """Never zero during the run, so that even a run of one step learns."""
+        if (step := step + first) < warmup:
+            return (step + 1) / (warmup + 1)
+        return (1 + math.cos(math.pi * min((step - warmup) / max(steps - warmup, 1), 1))) / 2
+
+    return [optimizer], [{"scheduler": LambdaLR(optimizer, factor), "interval": "step"}]

@@ -15,13 +15,12 @@ from lightning_rerank.data.augmentation import reorder
 from lightning_rerank.data.lists import RankingList, query_key
 from lightning_rerank.data.splits import Split
 from lightning_rerank.disk import scratch
-from lightning_rerank.distributed.queries import group_queries, map_groups
-from lightning_rerank.distributed.reranking import scoring_with_progress
+from lightning_rerank.distributed.queries import group_queries, map_groups, scoring_with_progress
 from lightning_rerank.distributed.world import World
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.files import MEASURE
 from lightning_rerank.evaluation.metrics import judgements
-from lightning_rerank.evaluation.names import MEASURE
-from lightning_rerank.model.saving import RerankerSpec, save_model
+from lightning_rerank.model.folder import RerankerSpec, save_model
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.passage_limit import describe_cuts, limit_for_training
 from lightning_rerank.scorers.blueprint import Blueprint

@@ -12,9 +12,17 @@ from msgspec import to_builtins
 from lightning_rerank.data.augmentation import reorder
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.data.trec import write_run
-from lightning_rerank.distributed.reranking import rerank_together
+from lightning_rerank.distributed.queries import rerank_together
 from lightning_rerank.distributed.world import World
 from lightning_rerank.evaluation.caveats import Caveat, find_caveats, is_void
+from lightning_rerank.evaluation.files import (
+    FIRST_STAGE,
+    RERANKED,
+    SHUFFLED,
+    START,
+    VALIDATION_RUN_FILE,
+    write_per_query,
+)
 from lightning_rerank.evaluation.metrics import (
     PerQuery,
     first_stage_run,
@@ -22,14 +30,6 @@ from lightning_rerank.evaluation.metrics import (
     means,
     measure_per_query,
 )
-from lightning_rerank.evaluation.names import (
-    FIRST_STAGE,
-    RERANKED,
-    SHUFFLED,
-    START,
-    VALIDATION_RUN_FILE,
-)
-from lightning_rerank.evaluation.per_query import write_per_query
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers import Scorer
 

@@ -11,7 +11,7 @@ import pytest
 
 from lightning_rerank.cli.compare import main as compare
 from lightning_rerank.data.trec import write_run
-from lightning_rerank.evaluation.per_query import read_per_query
+from lightning_rerank.evaluation.files import read_per_query
 from tests import tiny
 from tests.runs import metrics
 

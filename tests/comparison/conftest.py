@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 
 from lightning_rerank.cli.compare import main
 from lightning_rerank.cli.main import CONF
+from lightning_rerank.evaluation.files import write_per_query
 from lightning_rerank.evaluation.metrics import means
-from lightning_rerank.evaluation.per_query import write_per_query
 
 HEADING = "# The settings of a lightning-rerank training run.\n"
 FIRST_STAGE = [0.1, 0.2, 0.3, 0.4]

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lightning_rerank.comparison.baseline import add_tests
 from lightning_rerank.comparison.differences import Setup
 from lightning_rerank.comparison.results import Result
-from lightning_rerank.comparison.rows import group_into_rows
+from lightning_rerank.comparison.rows import add_tests, group_into_rows
 from lightning_rerank.comparison.table import Comparison
-from lightning_rerank.evaluation.names import RERANKED, SHUFFLED
+from lightning_rerank.evaluation.files import RERANKED, SHUFFLED
 
 # From docs/studies/debiasing.csv: the deviation over the seeds of `plain` on shuffled input, which
 # is the largest, and how far `plain` is below `shuffled` there.

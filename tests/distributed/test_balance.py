@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_rerank.distributed.balance import deal
+from lightning_rerank.distributed.queries import deal
 
 
 @given(st.lists(st.integers(1, 3000), max_size=40), st.integers(1, 9))

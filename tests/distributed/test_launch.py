@@ -18,7 +18,7 @@ import atexit, sys
 from datetime import timedelta
 from lightning_rerank.distributed import launch
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.training import TrainerSettings
+from lightning_rerank.settings.run import TrainerSettings
 
 def work(world):
     atexit.register(print, "destroying the group")  # As Lightning does with NCCL.

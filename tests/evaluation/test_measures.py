@@ -8,8 +8,13 @@ from hypothesis import strategies as st
 
 from lightning_rerank.data.trec import read_qrels, read_run
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.measures import JUDGED, WEIGHTED_RECALL
-from lightning_rerank.evaluation.metrics import check_measures, means, measure_per_query
+from lightning_rerank.evaluation.metrics import (
+    JUDGED,
+    WEIGHTED_RECALL,
+    check_measures,
+    means,
+    measure_per_query,
+)
 from lightning_rerank.evaluation.significance import paired_tests, verdict
 
 TREC_EVAL = Path(__file__).parents[3] / "shared" / "data" / "trec_eval"

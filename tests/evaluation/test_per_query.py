@@ -2,9 +2,9 @@ import pytest
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
+from lightning_rerank.evaluation.files import read_per_query, write_per_query
 from lightning_rerank.evaluation.metrics import means, measure_per_query, missing_queries
-from lightning_rerank.evaluation.per_query import read_per_query, write_per_query
-from lightning_rerank.evaluation.segments import by_segment
+from lightning_rerank.evaluation.scoring import by_segment
 
 RUN = {"first": {"a": 2.0, "b": 1.0}, "second": {"a": 1.0, "b": 2.0}, "empty": {}, "x": {"a": 1.0}}
 QRELS = {qid: {"a": 1.0} for qid in ("first", "second", "empty", "absent")}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.measures import WEIGHTED_RECALL
+from lightning_rerank.evaluation.metrics import WEIGHTED_RECALL
 from lightning_rerank.evaluation.significance import (
     Estimate,
     estimate_mean,

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from lightning_rerank.evaluation.spreadsheet import as_csv, write_csv
+from lightning_rerank.evaluation.files import as_csv, write_csv
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1"])

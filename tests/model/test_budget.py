@@ -3,8 +3,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, MistralConfig
 
 from lightning_rerank.model.backbone import Backbone
-from lightning_rerank.model.budget import tokens_that_fit
-from lightning_rerank.model.hardware import Hardware
+from lightning_rerank.model.hardware import Hardware, tokens_that_fit
 from lightning_rerank.model.loading import BaseModel
 from lightning_rerank.model.lora import add_lora
 from lightning_rerank.prompt.prompt import Prompt

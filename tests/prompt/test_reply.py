@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.scorers.generate import read_reply
 from lightning_rerank.scorers.listing import LETTERS, NUMBERS
-from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.settings.run import ScheduleSettings
 from tests import tiny
 
 REPLIES = Path(__file__).parents[3] / "shared" / "data" / "formats" / "llm-replies.jsonl"

@@ -6,7 +6,7 @@ from functools import cache
 from hypothesis import strategies as st
 
 from lightning_rerank.ranking.method import Method
-from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.settings.run import ScheduleSettings
 from tests import tiny
 
 

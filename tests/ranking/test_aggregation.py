@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_rerank.ranking.aggregation import borda, reciprocal_rank_fusion
-from lightning_rerank.ranking.kemeny import kemeny
+from lightning_rerank.ranking.consistency import borda, kemeny, reciprocal_rank_fusion
 
 
 def costs(orders):

@@ -8,8 +8,8 @@ from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.prompt.builder import ChatFrame, PromptBuilder
 from lightning_rerank.prompt.tokens import TextEncoder
+from lightning_rerank.ranking.documents import Splitter
 from lightning_rerank.ranking.driver import as_run
-from lightning_rerank.ranking.splitting import Splitter
 from tests import tiny
 from tests.ranking.scorers import SCHEDULES, Recorded, method, scorer_settings
 

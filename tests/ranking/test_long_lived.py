@@ -10,13 +10,13 @@ import torch
 from lightning_rerank import Reranker
 from lightning_rerank.errors import InputError
 from lightning_rerank.prompt import tokens
-from lightning_rerank.ranking import splitting
+from lightning_rerank.ranking import documents
 from tests import tiny
 
 
 @pytest.mark.parametrize("max_passages", [1, 2])
 def test_memory_does_not_grow_with_the_documents_seen(trained, monkeypatch, max_passages):
-    for module in (tokens, splitting):
+    for module in (tokens, documents):
         monkeypatch.setattr(module, "_CACHED_BYTES", 4000, raising=False)
     options = {"max_passages": max_passages, "max_passage_tokens": 8, "schedule": "single"}
     reranker, ours = Reranker.from_pretrained(trained / "model", **options), []
@@ -34,7 +34,7 @@ def test_memory_does_not_grow_with_the_documents_seen(trained, monkeypatch, max_
 
 
 def is_ours(file):
-    return file in (__file__, tokens.__file__, splitting.__file__) or file.endswith("cache.py")
+    return file in (__file__, tokens.__file__, documents.__file__)
 
 
 @pytest.mark.parametrize("field", ["query", "instruction"])

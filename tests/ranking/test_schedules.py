@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_rerank.ranking.schedules import choose_schedule
-from lightning_rerank.ranking.window import SinglePass, SlidingWindow
-from lightning_rerank.settings.schedule import ScheduleSettings
+from lightning_rerank.ranking.schedules import SinglePass, SlidingWindow, choose_schedule
+from lightning_rerank.settings.run import ScheduleSettings
 from tests import tiny
 from tests.ranking.scorers import (
     SCHEDULES,

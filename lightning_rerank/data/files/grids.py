@@ -17,7 +17,7 @@ from lightning_rerank.data.files.headers import Start, below_title, find_start, 
 from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.values import NUMBERS, as_number, is_number
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 Row = tuple[str, dict[str, Any]]
 """Where it was read, and its values by role: floats or None for the numeric roles, else text.

@@ -6,7 +6,7 @@ from typing import Any
 
 from lightning_rerank.data.files.extras import import_extra
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 _PREFIX = "hf:"
 _SPLITS = {"train": ("train",), "val": ("validation", "dev", "val"), "test": ("test",)}

@@ -14,7 +14,7 @@ from lightning_rerank.data.files.workbooks import is_workbook
 from lightning_rerank.data.lines import MAX_LINE, locate, read_lines, starts_with
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 T = TypeVar("T")
 

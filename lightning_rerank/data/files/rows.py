@@ -10,7 +10,7 @@ from lightning_rerank.data.files.records import Record, open_records
 from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.values import NUMBERS, as_number, as_text
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 _TEXTS = ("passage", "positive", "negative")
 

@@ -9,7 +9,7 @@ from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.values import as_text
 from lightning_rerank.data.lines import starts_with
 from lightning_rerank.errors import InputError
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 _ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _SPLITS = {

@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from lightning_rerank.data.files.columns import key
-from lightning_rerank.settings.data import SplitName
+from lightning_rerank.settings.run import SplitName
 
 
 class ReadOptions(Struct, frozen=True):

@@ -9,8 +9,8 @@ from msgspec import Struct
 from lightning_rerank.data.lists import Qrels, Run
 from lightning_rerank.evaluation.audit.plan import ORIGINAL, REVERSED, Plan
 from lightning_rerank.evaluation.curve import Curve, consistency_curve
+from lightning_rerank.evaluation.files import FIRST_STAGE, MEASURE
 from lightning_rerank.evaluation.metrics import first_stage_run, measure_per_query
-from lightning_rerank.evaluation.names import FIRST_STAGE, MEASURE
 from lightning_rerank.evaluation.significance import (
     Estimate,
     PairedTest,
@@ -19,8 +19,7 @@ from lightning_rerank.evaluation.significance import (
     evidence,
     paired_test,
 )
-from lightning_rerank.ranking.driver import as_run
-from lightning_rerank.ranking.ranked import Ranked
+from lightning_rerank.ranking.driver import Ranked, as_run
 
 EFFECTS = {
     "first_minus_last": f"{MEASURE}, best passage first minus last",

@@ -10,9 +10,8 @@ import numpy as np
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.testset import TestSet
-from lightning_rerank.ranking.driver import ScoreLists
+from lightning_rerank.ranking.driver import Ranked, ScoreLists
 from lightning_rerank.ranking.method import Method
-from lightning_rerank.ranking.ranked import Ranked
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
 View = tuple[int, ...]

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.findings import Findings
 from lightning_rerank.evaluation.curve import Curve
-from lightning_rerank.evaluation.names import FIRST_STAGE, MEASURE
+from lightning_rerank.evaluation.files import FIRST_STAGE, MEASURE
 from lightning_rerank.evaluation.scoring import Scores
 from lightning_rerank.evaluation.significance import Estimate
 

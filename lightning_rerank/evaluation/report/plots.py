@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.embedding import embed
-from lightning_rerank.evaluation.names import MEASURE
+from lightning_rerank.evaluation.files import MEASURE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,5 +1,6 @@
 """LoRA with its update added inside a matrix product, where PEFT takes two more steps."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,10 +8,12 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
-from lightning_rerank.model.fused.frozen import product
+from lightning_rerank.model.fused.frozen import FrozenLinear, product
 from lightning_rerank.model.quantization import bitsandbytes
 
 ADAPTER = "default"
+
+_LEAST_RETAINED = 0.98
 
 
 def fuse_lora(model: nn.Module) -> None:
@@ -125,3 +128,30 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         d_x, d_a, d_b = ctx.adapted.gradients(ctx.saved_tensors[0], gradients[0])
         return d_x, None, d_a, d_b
+
+
+def frozen_linears(
+    parent: nn.Module, dtype: torch.dtype
+) -> Iterator[tuple[nn.Module, str, FrozenLinear]]:
+    """The linear maps below `parent` that can be frozen: whose child each is, and its stand-in."""
+    for name in [name for name, _ in parent.named_children()]:
+        child: Any = parent.get_submodule(name)
+        if isinstance(child, FusedLoraLinear):
+            if (weight := _merged_weight(child, dtype)) is not None:
+                yield parent, name, FrozenLinear(weight, child.bias)
+        elif type(child) is nn.Linear:
+            yield parent, name, FrozenLinear(child.weight.to(dtype), child.bias)
+        elif not hasattr(child, "base_layer"):
+            yield from frozen_linears(child, dtype)
+
+
+@torch.no_grad()
+def _merged_weight(layer: FusedLoraLinear, dtype: torch.dtype) -> Tensor | None:
+    """None if rounding would swallow part of the update, as half precision does to a small one."""
+    with torch.autocast(layer.weight.device.type, enabled=False):
+        base, update = layer.weight.float(), layer.get_delta_weight(ADAPTER).float()
+        merged = (base + update).to(dtype)
+        retained = (merged.float() - base).mul_(update).sum()
+        if retained < _LEAST_RETAINED * update.square().sum():
+            return None
+    return merged.T.contiguous() if layer.fan_in_fan_out else merged

@@ -13,7 +13,7 @@ from lightning_rerank.prompt.builder import Wording
 from lightning_rerank.prompt.prompt import Prompt, Tokens
 from lightning_rerank.scorers.scorer import Scorer, Scores, Trial
 from lightning_rerank.settings.base import Count
-from lightning_rerank.settings.model import Head
+from lightning_rerank.settings.run import Head
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from lightning_rerank.data.lists import Qrels, RankingList
-from lightning_rerank.losses.ndcg import discount
+from lightning_rerank.losses.base import discount
 from lightning_rerank.prompt.prompt import Tokens
 from lightning_rerank.scorers.attention.reading import Reading
 from lightning_rerank.scorers.attention.scorer import LAMBDAS, AttentionScorer, Mix
 from lightning_rerank.scorers.scorer import Trial
-from lightning_rerank.settings.model import Head
+from lightning_rerank.settings.run import Head
 
 A = TypeVar("A", bound=AttentionScorer)
 

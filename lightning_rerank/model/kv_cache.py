@@ -13,7 +13,7 @@ from lightning_rerank.prompt.batch import Batch
 from lightning_rerank.prompt.prompt import Prompt
 
 
-class History:
+class KVCache:
     """A KV cache, and its mask. Rows are padded on the left, so that all end in the last column."""
 
     def __init__(self) -> None:

@@ -1,12 +1,18 @@
-"""ListNet (Cao et al., 2007)."""
+"""Losses over whole lists."""
 
 import torch
 from torch import Tensor
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import arguments
-from lightning_rerank.losses.base import ListLoss
-from lightning_rerank.losses.masked import masked_log_softmax, masked_softmax
+from lightning_rerank.losses.base import (
+    ListLoss,
+    differences,
+    discount,
+    masked_log_softmax,
+    masked_softmax,
+    normalized_gains,
+)
 from lightning_rerank.losses.targets import Targets
 
 MAX_PREFIXES = 1_000_000
@@ -60,3 +66,48 @@ class ListNetLoss(ListLoss):
                 f"limit is {MAX_PREFIXES:,}; lower top_k, shorten the lists, or use loss=listmle"
             )
         return places
+
+
+class ListMLELoss(ListLoss):
+    """The Plackett-Luce negative log-likelihood of the target order.
+
+        L = −Σ_i log( exp(s_i) / (exp(s_i) + Σ_{y_j < y_i} exp(s_j)) )
+
+    Each candidate competes only with those labelled below it. Without ties that is the usual
+    likelihood; with ties it makes up no order among them.
+
+    >>> ListMLELoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.4741)
+    """
+
+    def list_losses(self, scores: Tensor, targets: Targets) -> Tensor:
+        itself = torch.eye(scores.shape[-1], dtype=torch.bool, device=scores.device)
+        log_chances = masked_log_softmax(scores[:, None, :], targets.pairs | itself)
+        return -log_chances.diagonal(dim1=1, dim2=2).sum(-1)
+
+
+class ApproxNDCGLoss(ListLoss):
+    """One minus the whole list's nDCG, with ranks made smooth.
+
+        rank_i = 1 + Σ_{j ≠ i} sigmoid((s_j − s_i) / temperature)
+        L      = 1 − Σ_i gain_i / log2(1 + rank_i) / ideal DCG
+
+    A list whose labels are all tied gives 0.
+
+    Args:
+        temperature: Lower is closer to the true nDCG, but leaves distant pairs no gradient.
+
+    >>> ApproxNDCGLoss()(Tensor([[0.5, 0]]), Targets.of([[1, 0]]))
+    tensor(0.1997)
+    """
+
+    def __init__(self, *, temperature: float = 1.0) -> None:
+        super().__init__()
+        self.temperature = arguments.positive("temperature", temperature)
+
+    def list_losses(self, scores: Tensor, targets: Targets) -> Tensor:
+        beaten_by = (-differences(scores) / self.temperature).sigmoid() * targets.mask[:, None, :]
+        # The sum includes j = i, which brings the other half of the 1.
+        ranks = 0.5 + beaten_by.sum(-1)
+        ndcg = (normalized_gains(targets) * discount(ranks)).sum(-1)
+        return (1 - ndcg) * targets.has_order
