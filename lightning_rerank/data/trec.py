@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from contextlib import suppress
 from math import isfinite, isnan
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.files.columns import DOCID, LABEL, QID, Schema
-from lightning_rerank.data.files.grids import Row, UnknownColumns
+from lightning_rerank.data.files.columns import DOCID, LABEL, QID, Chosen, Schema
+from lightning_rerank.data.files.grids import Row, UnknownColumns, grid_rows
 from lightning_rerank.data.files.headerless import run_layouts
 from lightning_rerank.data.files.records import open_records
 from lightning_rerank.data.files.report import Report
@@ -23,16 +23,15 @@ from lightning_rerank.errors import InputError
 Item = TypeVar("Item", bound=Row | RankingList)
 
 RUN_COLUMNS = {"qid": ["1"], "docid": ["3"], "score": ["5"]}
-_QRELS = Schema(
-    {"qid": QID, "docid": DOCID, "label": (*LABEL, "score")},
-    required=[("qid",), ("docid",), ("label",)],
-)
+_IDS = {"qid": (*QID, "query", "topic"), "docid": (*DOCID, "doc", "document")}
+_QRELS = Schema({**_IDS, "label": (*LABEL, "score")}, required=[("qid",), ("docid",), ("label",)])
 _RUN = Schema(
-    {"qid": QID, "docid": DOCID, "rank": ["rank"], "score": ["score"]},
+    {**_IDS, "rank": ["rank"], "score": ["score"]},
     required=[("qid",), ("docid",), ("score", "rank")],
     layouts=run_layouts,
 )
-_JUDGEMENT = re.compile(r"(\S+\s+){3}[-+.\d]+")
+_NO_GRADES = re.compile(r"rank|position|click|stars?\b", re.IGNORECASE)
+_JUDGEMENT = re.compile(r"(\S+\s+){3}[-+.\d]+$")
 _RESULT = re.compile(r"\S+\s+(Q0|0)\s+\S+\s+\d+\s+[-+.,\de]+\s+\S", re.IGNORECASE)
 
 
@@ -129,61 +128,68 @@ def relabel(ranking: RankingList, labels: dict[str, float]) -> RankingList:
     return replace(ranking, candidates=tuple(candidates))
 
 
-def _is_text(path: str) -> bool:
-    return not (open_records(path, "test") or is_workbook(path))
+def _table(
+    path: str, schema: Schema, trec_line: re.Pattern[str], report: Report
+) -> Iterator[Row] | None:
+    """None for text in TREC's layout or in no other, which is then held to TREC's."""
+    if open_records(path, "test") or is_workbook(path):
+        return read_rows(path, schema, report, "test")
+    if not trec_line.match(next(read_lines(path))[1]):
+        with suppress(UnknownColumns):
+            return grid_rows(path, schema, {}, report)
+    return None
 
 
 def _results(path: str, report: Report) -> Iterator[tuple[str, tuple[str, str, float]]]:
-    if not ((is_text := _is_text(path)) and is_run(path)):
-        try:
-            for origin, row in scored(read_rows(path, _RUN, report, "test")):
-                if not (row["qid"] and row["docid"]) or row.get("score") is None:
-                    raise InputError(f"{origin}: expected a qid, a docid, and a rank or a score")
-                yield origin, (row["qid"], row["docid"], row["score"])
-            return
-        except UnknownColumns:
-            if not is_text:
-                raise
-    report.restart(RUN_COLUMNS)
-    yield from ((locate(path, number), result) for number, result in stream_run(path))
+    if (rows := _table(path, _RUN, _RESULT, report)) is None:
+        report.restart(RUN_COLUMNS)
+        yield from ((locate(path, number), result) for number, result in stream_run(path))
+    for origin, row in scored(rows or ()):
+        if not (row["qid"] and row["docid"]) or row.get("score") is None:
+            raise InputError(f"{origin}: expected a qid, a docid, and a rank or a score")
+        yield origin, (row["qid"], row["docid"], row["score"])
 
 
 def _judgements(path: str, report: Report) -> Iterator[tuple[str, str, str, float]]:
-    if not ((is_text := _is_text(path)) and _JUDGEMENT.fullmatch(next(read_lines(path))[1])):
-        try:
-            for origin, row in read_rows(path, _QRELS, report, "test"):
-                if not (row["qid"] and row["docid"]) or row["label"] is None:
-                    raise InputError(f"{origin}: expected a qid, a docid and a label")
-                yield origin, row["qid"], row["docid"], row["label"]
-            return
-        except UnknownColumns:
-            if not is_text:
-                raise
-    beir = _is_other_header(next(read_lines(path))[1])
-    report.restart({"qid": ["1"], "docid": [str(3 - beir)], "label": [str(4 - beir)]})
-    for number, line in islice(read_lines(path), beir, None):
-        try:
-            yield locate(path, number), *_parse_judgement(line, beir)
-        except InputError as error:
-            raise InputError(f"{locate(path, number)}: {error}") from None
+    if (rows := _table(path, _QRELS, _JUDGEMENT, report)) is None and (own := _own_names(path)):
+        rows = grid_rows(path, _QRELS, own, report)
+    if rows is None:
+        report.restart({"qid": ["1"], "docid": ["3"], "label": ["4"]})
+        for number, line in read_lines(path):
+            try:
+                yield locate(path, number), *_parse_judgement(line)
+            except InputError as error:
+                raise InputError(f"{locate(path, number)}: {error}") from None
+    for origin, row in rows or ():
+        if not (row["qid"] and row["docid"]) or row["label"] is None:
+            raise InputError(f"{origin}: expected a qid, a docid and a label")
+        yield origin, row["qid"], row["docid"], row["label"]
 
 
-def _is_other_header(line: str) -> bool:
-    """Collections name the three columns as they like, but a name has no digits and a label has."""
-    return line.count("\t") == 2 and not any(character.isdigit() for character in line)
+def _own_names(path: str) -> Chosen:
+    """Collections name BEIR's three columns as they like. A name has no digits, and a label has."""
+    header = [name.strip() for name in next(read_lines(path))[1].split("\t")]
+    if len(header) != 3 or re.search(r"\d", "".join(header)):
+        return {}
+    own = dict(zip(_QRELS.names, header, strict=True))
+    is_reordered = any([own[role]] != names for role, names in _QRELS.match(header, {}).items())
+    if is_reordered or _NO_GRADES.search(own["label"]):
+        raise InputError(
+            f"{path}: {header} may not be a qid, a docid and a grade that is 0 for no answer. "
+            "If it holds those, name them `qid`, `docid` and `label`"
+        )
+    return own
 
 
-def _parse_judgement(line: str, beir: bool) -> tuple[str, str, float]:
-    columns = [column.strip() for column in line.split("\t" if beir else None)]
-    if len(columns) != (3 if beir else 4) or not all(columns):
+def _parse_judgement(line: str) -> tuple[str, str, float]:
+    if len(columns := line.split()) != 4:
         raise InputError(
             "expected 4 columns (qid iteration docid label), or 3 tab-separated ones "
             f"(qid docid label) below a header; found {line[:60]!r}"
         )
-    label = _parse_number(columns[-1], "label")
-    if not isfinite(label):
+    if not isfinite(label := _parse_number(columns[3], "label")):
         raise InputError("label is infinite")
-    return columns[0], columns[-2], label
+    return columns[0], columns[2], label
 
 
 def _parse_result(line: str) -> tuple[str, str, float]:

@@ -27,6 +27,7 @@ def file(tmp_path):
         HEADER + "q1\ta\t2\nq1\tb\t0.5\nq2\ta\t-1\n",
         "\ufeffqid\tpid\tscore\r\n\r\nq1\ta \t2\r\nq1\tb\t.5\r\nq2\ta\t-1",
         "Judged in May\nCorpus ID;Query ID;Score\na;q1;2\n;;\nb;q1;0,5\na;q2;-1\n",
+        "doc\tquery\tlabel\na\tq1\t2\nb\tq1\t0.5\na\tq2\t-1\n",
         "topic\titem\tverdict\nq1\ta\t2\nq1\tb\t0.5\nq2\ta\t-1\n",
     ],
 )
@@ -115,3 +116,15 @@ def test_qrels_replace_all_the_labels_of_a_list():
     candidates = (Candidate("a", "", label=3), Candidate("b", ""), Candidate("c", "", label=1))
     judged = relabel(RankingList("1", "tides", candidates), {"b": 2, "c": 0, "unretrieved": 1})
     assert [candidate.label for candidate in judged.candidates] == [None, 2, 0]
+
+
+@pytest.mark.parametrize(
+    "header", ["docid\tneed\trel", "qid\tdocid\tclicks", "qid\tdocid\trank", "qid\titem\tStars"]
+)
+def test_qrels_are_not_read_by_position_against_their_names(file, header):
+    with pytest.raises(InputError, match="name them `qid`, `docid` and `label`"):
+        read_qrels(file(f"{header}\nq\ta\t1"))
+
+
+def test_a_run_may_call_its_ids_query_and_doc(file):
+    assert read_run(file("doc,query,score\na,q,2.5")) == {"q": {"a": 2.5}}
