@@ -78,6 +78,19 @@ def test_topics_in_any_layout(files, text):
     assert read_queries("topics") == QUERIES
 
 
+@pytest.mark.parametrize(
+    ("body", "query"),
+    [
+        ("<query>sort a vector<int> fast</query><narr>x</narr>", "sort a vector<int> fast"),
+        ('<title>is <abbr of="x">DNA</abbr> an acid</title>', "is DNA an acid"),
+        ("\nA man of 58 with a cough\n", "A man of 58 with a cough"),
+    ],
+)
+def test_a_topic_is_read_to_its_end(files, body, query):
+    (files / "topics").write_text(f'<topics>\n<topic number="1">{body}</topic></topics>')
+    assert read_queries("topics") == {"1": query}
+
+
 def test_trec_pads_the_numbers_of_its_topics_but_not_of_its_runs(files):
     (files / "topics.tsv").write_text("<top>\n<num> Number: 001 \n<title> Topic: tides\n</top>")
     (files / "run").write_text("1 Q0 8 2 1.5 t\n1 Q0 7 1 2.5 t\n")

@@ -20,9 +20,11 @@ _FIELD = re.compile(
 )
 _HIDDEN = re.compile(r"<!--.*?-->|<!\[CDATA\[(.*?)]]>", re.DOTALL)
 _EMPHASIS = re.compile(r"</?(b|i|u|em|strong|sub|sup|code)>", re.IGNORECASE)
+_CLOSED_QUERY = re.compile(r"<(title|query|question)>(.*?)</\1>", re.IGNORECASE | re.DOTALL)
+_ELEMENT = re.compile(r"<(\w+)[^<>]*>(.*?)</\1>", re.DOTALL)
 _NAMES = {
     "qid": ("num", "number", "qid", "id", "identifier"),
-    "query": ("title", "query", "en-title", "question"),
+    "query": ("title", "query", "en-title", "question", "topic"),
 }
 
 
@@ -54,8 +56,9 @@ def topic_rows(path: str, report: Report) -> Iterator[Row]:
     _, *pieces = _TOPIC.split(_HIDDEN.sub(lambda match: html.escape(match[1] or ""), text))
     topics = zip(pieces[::2], pieces[1::2], strict=True)
     for number, (attributes, body) in enumerate(topics, start=1):
-        pairs = _ATTRIBUTE.findall(attributes or "") + _FIELD.findall(_EMPHASIS.sub("", body))
-        fields = {name.lower(): value for name, value in reversed(pairs)}
+        body = _CLOSED_QUERY.sub(_without_tags, _EMPHASIS.sub("", f"<topic>{body}"))
+        pairs = _ATTRIBUTE.findall(attributes or "") + _FIELD.findall(body)
+        fields = {name.lower(): value for name, value in reversed(pairs) if value.strip()}
         origin, row = f"{path}, topic {number}", {}
         for role, names in _NAMES.items():
             name = next((name for name in names if name in fields), "")
@@ -64,6 +67,11 @@ def topic_rows(path: str, report: Report) -> Iterator[Row]:
             row[role] = value.split()[0] if role == "qid" else value
             report.add({role: [name]}, reversed(fields))
         yield origin, row
+
+
+def _without_tags(query: re.Match[str]) -> str:
+    """A query that is closed runs to its end, whatever is in it, such as `vector<int>`."""
+    return f"<{query[1]}>" + _ELEMENT.sub(r"\2", query[2]).replace("<", "&lt;") + "</end>"
 
 
 def _plain(value: str) -> str:
