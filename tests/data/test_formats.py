@@ -271,3 +271,12 @@ def test_a_line_past_the_limit_is_refused(tmp_path):
         file.truncate(100 * MAX_LINE)  # Sparse. To read it all would take gigabytes.
     with pytest.raises(InputError, match="line 1: longer than the limit of 64,000,000"):
         read_lists(path)
+
+
+def test_lists_of_ids_are_not_taken_for_texts(read, tmp_path):
+    (corpus := tmp_path / "corpus").write_text("d1\tThe moon\nd2\tIce")
+    record = {"query": "q", "pos": ["d1"], "neg": ["d2"]}
+    with pytest.raises(InputError, match=r"may be ids in data\.corpus"):
+        read(record, corpus=str(corpus))
+    [named] = read(record, corpus=str(corpus), columns={"positive_id": "pos", "negative_id": "neg"})
+    assert by_text(named, "label") == {"The moon": 1, "Ice": 0}

@@ -143,6 +143,13 @@ def test_triples_of_one_query_make_one_list_and_stray_quotes_are_text(read, top)
         ('query\ttext\nq\t"a\nb\tc"', "line 2: its quote may open a cell that ends on line 3"),
         ("query,pos,neg\nq,['a'],\"['b', 'c']\"", "lists of passages, printed as text"),
         ("user,query,text,clicked\nu,q,a,1\nu,q,b,0", "is a click log, by its 'clicked'"),
+        ("query,positive,clicks\nq,a,5\nq,b,0", "is a click log, by its 'clicks'"),
+        ("session,query,text,rank,label\ns,q,a,1,1", "is a click log, by its 'session'"),
+        ("query,pos,neg\nq,a,b\nquery,worse,better\nr,c,d", "line 3: a header with other columns"),
+        (
+            '{"query": "q", "text": "a", "label": 1}\n{"query": "r", "text": "b", "stars": 1}',
+            "both ratings and labels",
+        ),
         ("User,Search,ClickURL\nu,q,a", "is a click log, by its 'ClickURL'"),
         ("visit,query,text,label\n1,q,a,1\n2,q,a,0", "two different labels, as in a click log"),
         ("q,a,b,c\nq,query,text,d\nq,e,f,g", "line 1: this may be a row of the table"),
@@ -223,6 +230,7 @@ def test_titles_stay_with_their_passages(tmp_path, text, passages):
         ("Note", [4, 1, 2], {"label": "Note"}, [3, 0, 1]),
         ("label", [10, 1, 7], {}, [9, 0, 6]),
         ("stars", [3, 1, 2], {}, [2, 0, 1]),
+        ("ratings", [3, 1, 2], {}, [2, 0, 1]),
         ("rating", [5, 0, 1], {}, [5, 0, 1]),
         ("label", [2, 1, 3], {}, [2, 1, 3]),
         ("label", [2, 1, 3], {"rating": "label"}, [1, 0, 2]),
@@ -297,3 +305,20 @@ def test_sessions_with_positions_are_a_click_log_whatever_the_label_is_called(re
 def test_the_config_has_a_key_for_every_role():
     config = yaml.safe_load((Path(__file__).parents[2] / "conf/train.yaml").read_text())
     assert set(config["data"]["columns"]) == set(ROLES)
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("query,text,label\nq,a,4.67\nq,b,1", "runs from 1 to 4.67, so every passage is an"),
+        ("query,text,label\nq,a,5\nq,b,2", "runs from 2 to 5, so every passage is an"),
+        ("query,positive,pos_2,negative\nq,a,b,c", "'pos_2' may hold passages"),
+    ],
+)
+def test_what_may_change_the_answers_is_pointed_out(read, caplog, text, warning):
+    read(text)
+    assert warning in caplog.text
+
+
+def test_a_query_may_be_the_name_of_its_column(read):
+    assert labels(read("query,pos,neg\nquery,A question.,b")) == [{"A question.": 1, "b": 0}]

@@ -79,3 +79,9 @@ def test_a_damaged_workbook_is_named(save):
     book.write_bytes(book.read_bytes()[:200])
     with pytest.raises(InputError, match="cannot be read as a workbook"):
         read(book)
+
+
+def test_a_wide_title_above_an_indented_table_is_no_cause_for_warning(save, caplog):
+    rows = [["Made", "by", "Ann", "in", "May"], *TIDES]
+    assert read(save(judged=[[None, *row] for row in rows])) == {"7": LISTS["7"]}
+    assert "WARNING" not in caplog.text

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from functools import cache, partial
 from itertools import chain, islice, tee
@@ -33,10 +34,8 @@ def read_cells(path: str, delimiter: str) -> Iterator[Cells]:
 def read_head(path: str, delimiter: str) -> list[Cells]:
     """The first rows, as far as they parse: the delimiter is only a guess here."""
     head: list[Cells] = []
-    try:
+    with suppress(_BadQuotes):
         head.extend(islice(read_cells(path, delimiter), HEAD_ROWS))
-    except _BadQuotes:
-        return head
     return head
 
 

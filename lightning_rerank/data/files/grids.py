@@ -1,5 +1,6 @@
 """The rows of CSV, TSV and workbooks, with each cell under its role."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from lightning_rerank.data.files.delimited import (
     read_cells,
     read_head,
 )
+from lightning_rerank.data.files.headerless import is_no_name
 from lightning_rerank.data.files.headers import Start, below_title, find_start, spellings, trimmed
 from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.values import NUMBERS, as_number, is_number
@@ -108,27 +110,31 @@ def _rows(
     grid = _Grid(f"{where} {start.line}", start.header, start.chosen, schema, report, delimiter)
     chosen, telling = ({}, set()) if start.layouts else (start.chosen, set(start.header) - {""})
     telling |= spellings(schema)
-    has_other_names = sum(map(len, grid.columns.values())) < len(start.header)
+    width = sum(map(bool, start.header))
+    has_other_names = sum(map(len, grid.columns.values())) < width
     empty = True
     for number, cells in rows:
         if number < start.line:
             # A title is narrower than its table.
-            if has_other_names and sum(map(bool, cells)) >= sum(map(bool, start.header)):
+            if has_other_names and sum(map(bool, cells)) >= width:
                 raise InputError(
                     f"{where} {number}: this may be a row of the table, though a header seems to "
                     "follow. Start the table with its header"
                 )
-            report.add({}, ["the title above the table"])
+            report.tell(logging.INFO, f"{where} {number}: taken for a title, and not read.")
             continue
         origin = f"{where} {number}"
         # Files joined with `cat` each bring a header.
-        if not telling.isdisjoint(cells) and schema.is_header(cells, chosen):
-            other = _Grid(origin, trimmed(cells), chosen, schema, Report(""), delimiter)
-            if other.columns.keys() == grid.columns.keys():
-                report.add(other.columns, cells)
-                grid = other
-                continue
-            if not any(cell and is_number(cell) for cell in cells):
+        if not telling.isdisjoint(cells):
+            if is_header := schema.is_header(cells, chosen):
+                other = _Grid(origin, trimmed(cells), chosen, schema, Report(""), delimiter)
+                if other.columns.keys() == grid.columns.keys():
+                    report.add(other.columns, cells)
+                    grid = other
+                    continue
+            names_query = not start.layouts and grid.query.intersection(enumerate(cells))
+            may_be_header = is_header or (names_query and not any(map(is_no_name, cells)))
+            if may_be_header and not any(cell and is_number(cell) for cell in cells):
                 raise InputError(f"{origin}: a header with other columns; give its table a file")
         empty = False
         yield origin, grid.values(origin, cells)
@@ -155,6 +161,8 @@ class _Grid:
         report.add(self.columns, header)
         places = {role: [*map(header.index, names)] for role, names in self.columns.items()}
         self._single = [(role, each[0]) for role, each in places.items() if len(each) == 1]
+        self.query = {(place, header[place]) for place in places.get("query", ())}
+        """The place and the name of its column."""
         self._several = [(role, each) for role, each in places.items() if len(each) > 1]
         self._numbers = [role for role in places if role in NUMBERS]
         self._last = max(map(max, places.values()))

@@ -91,7 +91,7 @@ def _are_triples(rows: Rows) -> bool:
     recurs = any(row[:2] == rows[0][:2] and row[2] != thirds[0] for row in rows) or (
         seconds.count(seconds[0]) > 1 and len(set(thirds)) >= len(set(seconds))
     )
-    return recurs or all(map(_is_no_name, rows[0][1:]))
+    return recurs or all(map(is_no_name, rows[0][1:]))
 
 
 def _rocketqa_layouts(
@@ -100,7 +100,7 @@ def _rocketqa_layouts(
     """Most of its titles are empty or `-`. Others must not be ids, passages or the queries."""
     if any(_are_numbers(each) or are_ids(each) or not any(each) for each in texts):
         return []
-    if any(are_ids(each) or all(map(_is_no_name, each)) for each in titles):
+    if any(are_ids(each) or all(map(is_no_name, each)) for each in titles):
         return []
     if len(titles) == 2:
         return [("query", "positive_title", "positive", "negative_title", "negative", "")]
@@ -110,7 +110,7 @@ def _rocketqa_layouts(
     return [("query", "title", "passage", "label"), *with_qids]
 
 
-def _is_no_name(cell: str) -> bool:
+def is_no_name(cell: str) -> bool:
     return cell.endswith((".", "。", "।", "۔")) or len(cell) > _LONGEST_NAME  # noqa: RUF001
 
 

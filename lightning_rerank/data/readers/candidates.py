@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from itertools import product
 from math import isfinite
 from operator import attrgetter
@@ -51,13 +51,9 @@ def is_in_label_order(lists: Iterable[RankingList], at_least: int = _PAST_CHANCE
     )
 
 
-def check_length(candidates: Sized) -> None:
+def check_candidates(candidates: tuple[Candidate, ...]) -> None:
     if len(candidates) > MAX_CANDIDATES:
         raise InputError(f"this query has more than the limit of {MAX_CANDIDATES:,} candidates")
-
-
-def check_candidates(candidates: tuple[Candidate, ...]) -> None:
-    check_length(candidates)
     totals = [(c.label or 0) + (c.score or 0) + (c.teacher_score or 0) for c in candidates]
     if not isfinite(sum(totals)):
         for (index, each), key in product(

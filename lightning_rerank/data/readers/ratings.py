@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.lists import Candidate
+from lightning_rerank.errors import InputError
 
 _SCALE = {halves / 2 for halves in range(2, 21)}
 
@@ -24,6 +25,8 @@ class Scale:
         labels, roles = self._labels, report.roles
         if not labels or "gain" in roles:
             return 0
+        if "rating" in roles and any("." not in name for name in roles.get("label", ())):
+            raise InputError(f"{report.path}: it has both ratings and labels; give each a file")
         [name, *_] = roles.get("rating") or roles.get("label") or ["label"]
         may_be_ratings = len(labels) > 1 and min(labels) == 1 and labels <= _SCALE
         if "rating" in roles or (may_be_ratings and max(labels) >= 4):
@@ -33,9 +36,9 @@ class Scale:
                     "is no answer. To take its numbers as they stand, give it the role gain."
                 )
             return lowest
-        if may_be_ratings:
+        if len(labels) > 1 and min(labels) >= 1 and max(labels) <= max(_SCALE):
             report.warn(
-                f"{report.path}: {name!r} runs from 1 to {max(labels):g}, so every passage is an "
-                "answer. If 1 means that it is none, give the column the role rating."
+                f"{report.path}: {name!r} runs from {min(labels):g} to {max(labels):g}, so every "
+                "passage is an answer. If 1 means that it is none, give the column the role rating."
             )
         return 0

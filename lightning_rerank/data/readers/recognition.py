@@ -20,7 +20,7 @@ from lightning_rerank.data.readers.parts import Part, parts_of
 from lightning_rerank.data.readers.roles import ROLES, SCHEMA
 from lightning_rerank.data.readers.runs import collection_lists, run_lists
 from lightning_rerank.data.readers.shapes import Shapes
-from lightning_rerank.data.readers.tables import table_lists
+from lightning_rerank.data.readers.tables import refuse_other_than_texts, table_lists
 from lightning_rerank.data.readers.unread import (
     other_docid,
     refuse_unread,
@@ -114,6 +114,8 @@ def _file_lists(path: str, options: ReadOptions, report: Report) -> Iterator[Ran
         if number == 0:
             refuse_unread(report, options)
         if isinstance(item, RankingList):
+            if number == 0 and options.corpus and "positive" in report.roles:
+                refuse_other_than_texts([item], options, report)
             yield item
             continue
         rest = chain([item], items)

@@ -48,6 +48,8 @@ class ListRecord(Struct, kw_only=True):
 
 
 class _Entry(Struct):
+    place: ClassVar[str] = "candidates[{}].text"
+
     docid: str | int | None = None
     text: str | None = None
     title: str | None = None
@@ -67,7 +69,7 @@ class _Entry(Struct):
             if not isinstance(title, str | None):
                 raise InputError(f"candidates[{index}].doc.title is not a string")
         if text is None:
-            raise InputError(f"candidates[{index}].text is missing")
+            raise InputError(f"{self.place.format(index)} is missing; see data.columns.passage")
         docid = f"auto-d{index + 1}" if self.docid is None else str(self.docid)
         label = None if self.label is None else float(self.label)
         return Candidate(docid, text, title or "", label, self.score, self.teacher_score)
@@ -108,13 +110,10 @@ class PlainRequest(ListRecord):
 
 
 class _Hit(_Entry):
+    place = "hits[{}].content"
+
     text: str | None = field(default=None, name="content")
     qid: str | int | None = None
-
-    def to_candidate(self, index: int) -> Candidate:
-        if self.text is None:
-            raise InputError(f"hits[{index}].content is missing")
-        return super().to_candidate(index)
 
 
 class Hits(ListRecord):

@@ -17,7 +17,7 @@ from lightning_rerank.errors import InputError
 _POSITIVE = "(positive|pos)"
 _NEGATIVE = "(hard|easy|random|bm25)?(negative|neg)"
 _TEXT = "(passage|text|doc|document|ctx|context|para|answer)"
-_RATING = ("rating", "stars", "star", "star_rating")
+_RATING = ("rating", "ratings", "stars", "star", "star_rating")
 _LABEL = (*LABEL, "labels", "is_selected", "judgement", "judgment")
 _DOCUMENTS = ("docs", "documents", "passages", "texts", "candidates", "ctxs")
 _JUDGING = ("gain", "rating", "label")

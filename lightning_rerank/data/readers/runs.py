@@ -1,9 +1,9 @@
 """Lists from ids: a run, or a collection's judgements, joined with the queries and the corpus."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import groupby, islice
 from operator import itemgetter
-from typing import Self
 
 from msgspec.structs import replace
 
@@ -66,7 +66,8 @@ def _joined(path: str, results: Iterable[Result], collection: Collection) -> Ite
                 named.update(docid for _, docid, _ in chunk)
                 yield qid, chunk
 
-    with Spool(parts(), list[Result]) as run, _passages(collection.corpus(), named) as corpus:
+    run = Spool(parts(), list[Result])
+    with closing(run), closing(_passages(collection.corpus(), named)) as corpus:
         for qid in run:
             origin, labels = f"{path}, qid {qid}", (collection.qrels or {}).get(qid, {})
             ranked = [result for chunk in run[qid] for result in chunk]
@@ -95,11 +96,8 @@ class Texts:
             )
         self._corpus = _passages(corpus(), docids)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._corpus.__exit__()
+    def close(self) -> None:
+        self._corpus.close()
 
     def fill(self, ranking: RankingList, *, passages: bool) -> RankingList:
         if self._queries:

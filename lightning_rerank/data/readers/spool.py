@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
 from msgspec import msgpack
 
@@ -25,10 +25,7 @@ class Spool(Generic[T]):
         except sqlite3.OperationalError as error:
             raise InputError(f"No room to sort the rows ({error}): set TMPDIR") from None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._database.close()
 
     def __getitem__(self, key: str) -> Iterator[T]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import islice
 
 from msgspec.structs import replace
@@ -42,7 +43,7 @@ def table_lists(
                 docids.update(each.docid for each in part.ranking.candidates)
             yield key, part
 
-    with Spool(noted(), Part) as spool, Texts(docids, options, report) as texts:
+    with closing(Spool(noted(), Part)) as spool, closing(Texts(docids, options, report)) as texts:
         sample = [_joined(spool[key]) for key in islice(spool, _SAMPLE)]
         _refuse_other_readings(sample, options, report)
         in_label_order = [shape for shape in _LABELLED if _is_sorted(sample, shape)]
@@ -86,8 +87,8 @@ def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
 
 
 def _refuse_other_readings(sample: list[Part], options: ReadOptions, report: Report) -> None:
-    texts = [c.passage for each in sample if not each.lacks_texts for c in each.ranking.candidates]
-    if texts and not any(texts):
+    with_texts = [part.ranking for part in sample if not part.lacks_texts]
+    if {c.passage for each in with_texts for c in each.candidates} == {""}:
         raise InputError(f"{report.path}: its passages are all empty")
     lists = [part.ranking.candidates for part in sample if part.shape in (Shape.PAIRS, Shape.IDS)]
     if sum(map(_is_disputed, lists)) > len(lists) / 2:
@@ -95,16 +96,22 @@ def _refuse_other_readings(sample: list[Part], options: ReadOptions, report: Rep
             f"{report.path}: most queries have a passage with two different labels, as in a click "
             "log or with several judges. Give each passage one label for its query"
         )
+    refuse_other_than_texts(with_texts, options, report)
+
+
+def refuse_other_than_texts(lists: list[RankingList], options: ReadOptions, report: Report) -> None:
+    """Unless the user has named the passages' column."""
+    texts = [each.passage for ranking in lists for each in ranking.candidates]
     if not texts or options.columns.keys() & {"passage", "positive"}:
         return
     as_texts = "If they are texts, name them with data.columns.passage or data.columns.positive"
-    if _may_be_ids(texts, [part.ranking.query for part in sample], options):
+    if _may_be_ids(texts, [ranking.query for ranking in lists], options):
         raise InputError(
             f"{report.path}: its passages may be ids in data.corpus. If so, name them with "
             "data.columns.docid=NAME, or with data.columns.positive_id=NAME and "
             f"data.columns.negative_id=NAME. {as_texts}"
         )
-    if all(any(_PRINTED_LIST.fullmatch(c.text) for c in p.ranking.candidates) for p in sample):
+    if all(any(_PRINTED_LIST.fullmatch(c.text) for c in each.candidates) for each in lists):
         raise InputError(
             f"{report.path}: its cells may be lists of passages, printed as text. If so, save "
             f"it as JSON Lines or Parquet. {as_texts}"

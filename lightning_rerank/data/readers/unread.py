@@ -34,8 +34,9 @@ def refuse_unread(report: Report, options: ReadOptions) -> None:
     judging = [name for role in _JUDGING for name in roles.get(role, ())]
     is_judged = judging or options.qrels
     is_table = "candidates" not in roles
-    beside_labels = unread if judging and is_table else []
-    _refuse_clicks(report.path, judging if is_judged else unread, beside_labels)
+    beside_labels = unread + roles.get("rank", []) if judging and is_table else []
+    may_judge = unread if not is_judged or _has_only_answers(report) else []
+    _refuse_clicks(report.path, judging + may_judge, beside_labels)
     role = "negative_id" if "positive_id" in roles and "positive" not in roles else "negative"
     is_bare_table = is_table and "passage" in roles and not is_judged
     names = [name for name in unread if _may_hold(name, _NEGATIVES, _LABELS) and "." not in name]
@@ -82,6 +83,7 @@ def other_docid(read: Trial, report: Report) -> str | None:
 
 def warn_of_unread(report: Report, options: ReadOptions) -> None:
     telling = _NEGATIVES | _LABELS | _PASSAGES | {f"{word}s" for word in _PASSAGES}
+    telling |= {"pos"} if _has_sides(report) else set()  # Beside a passage, it is a position.
     # With no negatives, any field could be where they are.
     names = [
         name
@@ -99,7 +101,7 @@ def warn_of_unread(report: Report, options: ReadOptions) -> None:
 def _refuse_clicks(path: str, labels: list[str], beside: list[str]) -> None:
     signs = [name for name in labels if _CLICKS & set(words(name))]
     way_out = "Turn them into one grade for each query and passage, under the name `label`"
-    if not signs and any("position" in words(name) for name in beside):
+    if not signs and any({"position", "rank"} & set(words(name)) for name in beside):
         signs = [name for name in beside if _VISITS & set(words(name))]
         way_out = f"If these are judgements, set data.columns.ignore={'+'.join(signs)}"
     if signs:
