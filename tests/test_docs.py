@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -15,11 +16,12 @@ from lightning_rerank.cli.main import CONF
 from lightning_rerank.cli.overrides import for_hydra
 from lightning_rerank.settings.evaluation import EvaluationSettings
 from lightning_rerank.settings.run import RunSettings
+from tests import tiny
 
 ROOT = Path(__file__).parents[1]
-TEXT = "\n".join(
-    page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TEXT = "\n".join(page.read_text() for page in PAGES)
+SNIPPET = re.compile(r"```python\n(.*?)```", re.S)
 COMMANDS = re.findall(
     r"^(?:[^`|\n]*(?:python|--) +|lightning-rerank )(train|evaluate)(?:\.py)?( .*|)$",
     TEXT.replace("\\\n", " "),
@@ -30,8 +32,25 @@ OTHER_COMMANDS = re.findall(
 )
 
 
+@pytest.fixture(autouse=True)
+def _with_the_examples(monkeypatch):
+    """Other tests import their own copies under the same name."""
+    monkeypatch.syspath_prepend(ROOT)
+    yield
+    for name in [name for name in sys.modules if name.partition(".")[0] == "examples"]:
+        del sys.modules[name]
+
+
 def first_job(arguments):
     parser = OverridesParser.create()
+    # Hydra's command line puts this folder on the search path.
+    arguments = re.sub(
+        r"--config-dir (\S+)",
+        lambda found: shlex.quote(f"hydra.searchpath=['file://{ROOT / found[1]}']"),
+        arguments,
+    )
+    # A pattern is refused unless it matches a run, so it stands for one.
+    arguments = re.sub(r"(checkpoint|run)=\S*\*[^\s'\"]*", r"\1=RUN", arguments)
     for argument in shlex.split(arguments, comments=True):
         if argument not in ("-m", "--multirun"):
             override = parser.parse_override(argument)
@@ -56,9 +75,37 @@ def test_the_other_documented_commands_parse(name, arguments):
 
 
 @pytest.mark.parametrize(
-    "example", re.findall(r"```python\n(from lightning_rerank import .*?)```", TEXT, re.S)
+    "page", [page for page in PAGES if SNIPPET.search(page.read_text())], ids=lambda page: page.name
 )
-def test_reranker_examples_run(example, trained, base, capsys):
-    example = example.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(base))
-    exec(example.replace("outputs/quickstart", str(trained)), {})
-    assert "def " in capsys.readouterr().out
+def test_a_pages_snippets_run_in_order(page, trained, base, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(("train", "val", "test")):
+        tiny.write_gold_lists(tmp_path / f"{name}.jsonl", 8, seed=seed)
+    code = "\n".join(SNIPPET.findall(page.read_text()))
+    code = code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(base))
+    exec(code.replace("outputs/quickstart", str(trained)), {})
+    if "print(" in code:
+        assert re.search("def rmtree|RR@10", capsys.readouterr().out)
+    for folder in re.findall(r'save_pretrained\("(.*?)"', code):
+        assert Path(folder, "reranker.json").exists()
+
+
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, link)
+        for page in {*PAGES, *ROOT.glob("*.md")}
+        for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())
+    ]
+    for file in [*ROOT.glob("conf/**/*.yaml"), *ROOT.glob("lightning_rerank/**/*.py")]:
+        links += [(PAGES[0], link) for link in re.findall(r"docs/\S+\.md", file.read_text())]
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), (page, link)
+        assert not anchor or anchor in anchors(target), (page, link)
