@@ -1,9 +1,8 @@
 """Runs schedules for many queries at once, so that their requests share forward passes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from lightning_rerank.ranking.protocol import (
     Scoring,
     SubList,
     best_first,
-    complete,
     relay,
     together,
 )
@@ -47,7 +45,7 @@ class Ranked(NamedTuple):
         """Candidates past the `top` follow it in input order. With no `scores`, ranks give them."""
         order = [*top, *range(len(top), length)]
         if not scores:
-            return cls(order, _countdown(length), model_scores)
+            return cls(order, [float(length - rank) for rank in range(length)], model_scores)
         below = [scores[-1] - 1 - rank for rank in range(length - len(top))]
         return cls(order, _strictly_falling([*scores, *below]), model_scores, from_model=True)
 
@@ -55,10 +53,6 @@ class Ranked(NamedTuple):
 def canonical_order(ranking: RankingList) -> list[int]:
     """The input indices, in an order of the candidates that is the same however they came."""
     return sorted(range(len(ranking)), key=lambda index: ranking.candidates[index].tiebreak)
-
-
-def _countdown(length: int) -> list[float]:
-    return [float(length - rank) for rank in range(length)]
 
 
 def _strictly_falling(scores: list[float]) -> list[float]:
@@ -74,8 +68,19 @@ def drive(tasks: Iterable[Task[Result]], score: ScoreLists) -> list[Result]:
     """Completes a task for each query."""
     tasks, results = iter(tasks), []
     while group := list(islice(tasks, _QUERIES_AT_ONCE)):
-        results += complete(together(group), partial(_score_round, score))
+        results += _complete(together(group), score)
     return results
+
+
+def _complete(task: Task[Result], score: ScoreLists) -> Result:
+    scores: Any = None
+    while True:
+        try:
+            lists = task.send(scores)
+        except StopIteration as finished:
+            return finished.value
+        starts = range(0, len(lists), _LISTS_AT_ONCE)
+        scores = [row for start in starts for row in score(lists[start : start + _LISTS_AT_ONCE])]
 
 
 def as_run(lists: Sequence[RankingList], results: Sequence[Ranked]) -> Run:
@@ -91,16 +96,14 @@ def as_run(lists: Sequence[RankingList], results: Sequence[Ranked]) -> Run:
 class Query:
     """One list on its way through a schedule. None of its sub-lists is scored twice."""
 
-    def __init__(
-        self, ranking: RankingList, depth: int | None, *, order_matters: bool = True
-    ) -> None:
+    def __init__(self, ranking: RankingList, *, order_matters: bool) -> None:
         """Unless `order_matters` to the scorer, a sub-list in another order is the same one."""
         self._ranking = ranking
-        self._indices = canonical_order(ranking.top(depth or len(ranking)))
+        self._indices = canonical_order(ranking)
         self._order_matters = order_matters
         self._known: dict[SubList, Scored] = {}
 
-    def rank(self, schedule: Schedule, shuffles: Sequence[list[int]] = ()) -> Task[list[Ranked]]:
+    def rank(self, schedule: Schedule, shuffles: Sequence[list[int]]) -> Task[list[Ranked]]:
         """A ranking for each permutation of the canonical order, or else one of the input order."""
         orders = shuffles or [sorted(range(len(self._indices)), key=self._indices.__getitem__)]
         return relay(together(self._rank(schedule, shown) for shown in orders), self._score)
@@ -134,8 +137,3 @@ class Query:
             for (key, sublist), values in zip(new.items(), scores, strict=True):
                 self._known[key] = dict(zip(sublist, values, strict=True))
         return [self._known[key] for key in keys]
-
-
-def _score_round(score: ScoreLists, lists: list[RankingList]) -> list[list[float]]:
-    starts = range(0, len(lists), _LISTS_AT_ONCE)
-    return [row for start in starts for row in score(lists[start : start + _LISTS_AT_ONCE])]

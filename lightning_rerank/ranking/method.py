@@ -17,7 +17,7 @@ from lightning_rerank.settings.run import ScheduleSettings
 
 
 class Method:
-    """It needs no weights. Everywhere, candidates past `depth` follow the rest in input order."""
+    """It needs no weights. In each method, candidates past `depth` follow the rest in input order."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class Method:
     def _singles(self, ranking: RankingList, depth: int | None) -> Task[list[Ranked]]:
         documents, schedule = self._plan(ranking, depth)
         shuffles = draw_shuffles(len(documents.passages), self.settings.shuffles, self.seed)
-        query = Query(documents.passages, None, order_matters=self._order_matters)
+        query = Query(documents.passages, order_matters=self._order_matters)
         singles = map(documents.by_best_passage, (yield from query.rank(schedule, shuffles)))
         return [
             each._replace(from_model=False) if self._scorer.only_orders else each

@@ -16,7 +16,7 @@ from lightning_rerank.scorers import Scorer
 from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.settings.run import DEFAULT_PASSAGE_TOKENS, DEFAULTS, ScheduleSettings
 
-_WHOLE_SHARE = 0.95
+_WHOLE_SHARE = 0.95  # Of the passages, to be read uncut.
 _MOST_TOKENS = 512
 _FEWEST_TOKENS = 32  # With less room than this, the prompt is refused for its size.
 _MULTIPLE = 32  # Similar data gets the same limit.

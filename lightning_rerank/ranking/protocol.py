@@ -61,20 +61,6 @@ def relay(
         answers = yield from ask(questions)
 
 
-def complete(
-    task: Rounds[Question, Answer, Result], answer: Callable[[list[Question]], list[Answer]]
-) -> Result:
-    def at_once(questions: list[Question]) -> Rounds[Question, Answer, list[Answer]]:
-        yield from ()  # It asks nobody else, so the relay runs to its end.
-        return answer(questions)
-
-    try:
-        next(relay(task, at_once))
-    except StopIteration as finished:
-        return finished.value
-    raise AssertionError
-
-
 class Schedule(Protocol):
     def __call__(self, shown: Sequence[int]) -> Scoring[list[int]]:
         """Returns all the candidates, best first. Each must have stood in a prompt by then."""

@@ -8,9 +8,10 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
+from torch import Tensor
 
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.errors import InputError
@@ -25,9 +26,6 @@ from lightning_rerank.scorers.blueprint import Blueprint
 from lightning_rerank.scorers.scorer import score_lists
 from lightning_rerank.settings.base import Precision
 from lightning_rerank.settings.run import DEFAULTS, ScheduleSettings
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 Passage = str | Mapping[str, Any]
 """Its text, or a mapping with `text` and an optional `title`, which is read as `title: text`."""
@@ -63,7 +61,7 @@ class Highlights:
         ]
         return tuple(each for part in parts for each in (TokenScore(" ", 0.0), *part))[1:]
 
-    def _spelled(self, passage: Tokens, scores: "Tensor") -> list[TokenScore]:
+    def _spelled(self, passage: Tokens, scores: Tensor) -> list[TokenScore]:
         """Tokens that spell one character between them are joined."""
         values, pieces = iter(scores.tolist()), self._scorer.builder.encoder.spell(passage)
         return [TokenScore(text, sum(islice(values, count))) for text, count in pieces]
@@ -157,21 +155,13 @@ class Reranker:
         if top_k is not None and top_k < 0:
             raise InputError("top_k must not be negative")
         lists = [
-            RankingList(
-                str(number),
-                query,
-                _candidates(texts),
-                instructions[number],
-                origin=f"Query {number}",
-            )
-            for number, (query, texts) in enumerate(zip(queries, passages, strict=True))
+            RankingList(str(n), query, _candidates(texts), instructions[n], origin=f"Query {n}")
+            for n, (query, texts) in enumerate(zip(queries, passages, strict=True))
         ]
         highlights = Highlights(self.scorer, self.method) if token_scores else None
-        score = partial(
-            score_lists, self.scorer, observe=highlights.observe if highlights else None
-        )
+        observe = highlights.observe if highlights else None
         with self.lock:
-            results = self.method.rerank(lists, score)
+            results = self.method.rerank(lists, partial(score_lists, self.scorer, observe=observe))
             return [
                 list(islice(self._hits(ranking, ranked, highlights), top_k))
                 for ranking, ranked in zip(lists, results, strict=True)

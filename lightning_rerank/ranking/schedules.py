@@ -95,7 +95,7 @@ class Tournament:
         levels: list[_Level] = []
         players = shown
         for count in self._groups_by_level(len(shown)):
-            # Dealt like cards, so that the first stage's favourites meet late.
+            # Every count-th to a group, so that the first stage's best meet late.
             levels.append((yield from rank_each(players[first::count] for first in range(count))))
             players = [group[0] for group in levels[-1]]
 
@@ -121,14 +121,14 @@ class Tournament:
 def _withdraw(winner: int, levels: list[_Level], seats: dict[int, int]) -> Scoring[None]:
     """At each level, the best of those left in the group below takes the winner's place."""
     index = seats[winner]
-    heir: list[int] = []
+    promoted: list[int] = []
     for groups in levels:
         index %= len(groups)
         groups[index].remove(winner)
-        if heir:
-            players = sorted(groups[index] + heir, key=seats.__getitem__)
+        if promoted:
+            players = sorted(groups[index] + promoted, key=seats.__getitem__)
             (groups[index],) = yield from rank_each([players])
-        heir = groups[index][:1]
+        promoted = groups[index][:1]
 
 
 def _by_place(level: _Level) -> list[int]:
