@@ -1,4 +1,4 @@
-"""All that is known of one test set: its scores, its rival methods and its audit."""
+"""All that is known of one test set: its scores, its compared methods and its audit."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,13 +9,13 @@ import msgspec
 from lightning_rerank.data.lists import Run
 from lightning_rerank.evaluation.audit.findings import Findings, analyse
 from lightning_rerank.evaluation.caveats import is_void
-from lightning_rerank.evaluation.curve import Curve, consistency_curve
 from lightning_rerank.evaluation.files import RERANKED
 from lightning_rerank.evaluation.metrics import PerQuery, means, measure_per_query
 from lightning_rerank.evaluation.outcome import Cost, Outcome
 from lightning_rerank.evaluation.scoring import Means, Scores, score_run
 from lightning_rerank.evaluation.significance import PairedTest, corrected, paired_test
 from lightning_rerank.evaluation.testset import TestSet
+from lightning_rerank.ranking.consistency import Curve, consistency_curve
 from lightning_rerank.settings.evaluation import EvaluationSettings
 
 
@@ -23,7 +23,7 @@ class MethodScores(msgspec.Struct, omit_defaults=True):
     means: Means
     cost: Cost
     significance: PairedTest | None = None
-    """Against `reranked` on the first measure, with Holm's correction over the rivals."""
+    """Against `reranked` on the first measure, with Holm's correction over the others."""
     curve: Curve | None = None
 
 
@@ -41,9 +41,9 @@ class Evaluation:
 
     @cached_property
     def values(self) -> dict[str, PerQuery]:
-        """By system, the rival methods among them."""
-        rivals = {key: each for key, each in self.outcome.rerankings.items() if key != RERANKED}
-        return self.scores.values | {key: self._measure(each.run) for key, each in rivals.items()}
+        """By system, the compared methods among them."""
+        others = {key: each for key, each in self.outcome.rerankings.items() if key != RERANKED}
+        return self.scores.values | {key: self._measure(each.run) for key, each in others.items()}
 
     @cached_property
     def methods(self) -> dict[str, MethodScores]:

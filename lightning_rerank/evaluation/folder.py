@@ -29,7 +29,7 @@ SCORE_FILES = METRICS_FILE, PER_QUERY_FILE, SPREADSHEET_FILE
 
 
 def run_file_name(number: int, label: str) -> str:
-    """Method 0 is the one under test, and the others are its rivals."""
+    """Method 0 is the one under test, and the others are compared with it."""
     name = re.sub(r"\W+", "-", label)[-60:].strip("-")
     return f"method-{number}-{name}.trec" if number else RUN_FILE
 

@@ -121,7 +121,7 @@ class _Variants:
 
 
 class VariantStudy:
-    """Rank with its `worker`, whose passes it learns from, and then `finish`."""
+    """Scores a scorer's variants too. Rerank with its `worker` first, and then call `finish`."""
 
     def __init__(
         self, worker: Worker, method: Method, lists: list[RankingList], depth: int

@@ -14,11 +14,11 @@ from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.overlap import check_not_tuned_on
 from lightning_rerank.distributed.world import World
 from lightning_rerank.evaluation.assessment import Evaluation
-from lightning_rerank.evaluation.audit.embedding import can_embed
 from lightning_rerank.evaluation.audit.plan import Plan, plan_audit
 from lightning_rerank.evaluation.files import RERANKED
 from lightning_rerank.evaluation.jobs import Job, VariantStudy, Worker
 from lightning_rerank.evaluation.outcome import AuditRankings, Outcome, Reranking
+from lightning_rerank.evaluation.report.plots import can_embed
 from lightning_rerank.evaluation.testset import TestSet
 from lightning_rerank.model.files import model_version
 from lightning_rerank.ranking.consistency import aggregate
@@ -48,7 +48,7 @@ class Lab:
         self._blueprints: dict[str | None, Blueprint] = {
             None: loaded.blueprint if loaded else _blueprint(settings)
         }
-        self._methods = {label: self._method(rival) for label, rival in self._compared.items()}
+        self._methods = {label: self._method(each) for label, each in self._compared.items()}
         self._plans: dict[str, Plan] = {}
         for name, test in tests.items():
             for blueprint in self._blueprints.values():
@@ -69,16 +69,16 @@ class Lab:
         outcomes = {name: Outcome() for name in self._tests}
         for checkpoint in self._blueprints:
             if checkpoint is not None:
-                gc.collect()  # Frees the model before it.
+                gc.collect()  # Frees the previous model.
             self._run_model(checkpoint, self._load(checkpoint, folder, world), outcomes)
-        for outcome in outcomes.values():  # They ran by model.
+        for outcome in outcomes.values():  # They ran model by model: restore the order.
             outcome.rerankings = {label: outcome.rerankings[label] for label in self._compared}
         return outcomes
 
     def _run_model(
         self, checkpoint: str | None, worker: Worker, outcomes: dict[str, Outcome]
     ) -> None:
-        labels = [key for key, rival in self._compared.items() if rival.checkpoint == checkpoint]
+        labels = [key for key, each in self._compared.items() if each.checkpoint == checkpoint]
         for name, outcome in outcomes.items():
             outcome.rerankings |= {
                 label: self._rerank(name, label, worker, outcome) for label in labels
@@ -87,34 +87,27 @@ class Lab:
                 outcome.model = self._describe(worker)
                 outcome.audit = self._audit(name, worker) if name in self._plans else None
 
-    def _method(self, rival: ComparedMethod) -> Method:
-        if rival.checkpoint and rival.checkpoint not in self._blueprints:
+    def _method(self, compared: ComparedMethod) -> Method:
+        if compared.checkpoint and compared.checkpoint not in self._blueprints:
             limit = self._settings.data.max_passage_tokens
-            other = Blueprint.from_folder(rival.checkpoint, self._settings.scorer)
-            self._blueprints[rival.checkpoint] = other.cut_at(limit)
-        blueprint = self._blueprints[rival.checkpoint]
+            other = Blueprint.from_folder(compared.checkpoint, self._settings.scorer)
+            self._blueprints[compared.checkpoint] = other.cut_at(limit)
+        blueprint = self._blueprints[compared.checkpoint]
         spec, seed = blueprint.spec, self._settings.seed
-        return Method(rival.schedule, blueprint.scorer, spec.list_size, seed)
+        return Method(compared.schedule, blueprint.scorer, spec.list_size, seed)
 
     def _load(self, checkpoint: str | None, folder: Path, world: World) -> Worker:
         if self._loaded and checkpoint is None:
             return Worker(self._loaded.scorer, None, folder, world)
-        blueprint, model = self._blueprints[checkpoint], self._settings.model
+        blueprint, settings = self._blueprints[checkpoint], self._settings
         base, adapter = blueprint.base, blueprint.adapter
         files = world.on_first(
             lambda: [model_version(base.name, base.revision), adapter and model_version(adapter)]
         )
-        scorer = blueprint.for_settings(self._settings, world.device)
-        backbone = scorer.backbone
+        scorer = blueprint.for_settings(settings, world.device)
+        backbone, model = scorer.backbone, settings.model
         rounding = world.device.type, backbone.hardware.precision, backbone.tokens_per_pass
-        identity = [
-            blueprint.spec,
-            files,
-            rounding,
-            model.fast,
-            self._settings.seed,
-            self._settings.sources,
-        ]
+        identity = [blueprint.spec, files, rounding, model.fast, settings.seed, settings.sources]
         return Worker(scorer, identity, folder, world)
 
     def _rerank(self, name: str, label: str, worker: Worker, outcome: Outcome) -> Reranking:

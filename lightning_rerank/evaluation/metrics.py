@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import compress
 from math import floor, fsum, isclose
 from statistics import fmean
+from typing import Any
 
 import ir_measures
 import numpy as np
@@ -40,7 +41,7 @@ def parse_measure(name: str, relevant_from: int = 1) -> ir_measures.Measure:
 
 
 def recall_terms(
-    depths: Sequence[int], shares: Sequence[float], relevant_from: int
+    relevant_from: int = 1, depths: Sequence[int] = (), shares: Sequence[float] = ()
 ) -> list[tuple[float, ir_measures.Measure]]:
     """Weighted recall is the sum of share × Recall@depth over the segments of users."""
     if len(depths) != len(shares):
@@ -65,15 +66,9 @@ def threshold(measure: ir_measures.Measure) -> int | None:
     return rel if isinstance(rel, int) else None
 
 
-def thresholds(
-    names: Sequence[str],
-    *,
-    relevant_from: int = 1,
-    depths: Sequence[int] = (),
-    shares: Sequence[float] = (),
-) -> dict[str, int | None]:
+def thresholds(names: Sequence[str], relevant_from: int = 1, **rest: Any) -> dict[str, int | None]:
     """Each measure's `threshold` under its reported name, less those that ignore the labels."""
-    recalls = [recall for _, recall in recall_terms(depths, shares, relevant_from)]
+    recalls = [recall for _, recall in recall_terms(relevant_from, **rest)]
     measures = [parse_measure(name, relevant_from) for name in names] + recalls
     return {
         str(each): threshold(each)
@@ -111,19 +106,13 @@ def first_stage_run(lists: Sequence[RankingList]) -> Run:
     }
 
 
-def check_measures(
-    names: Sequence[str],
-    *,
-    relevant_from: int = 1,
-    depths: Sequence[int] = (),
-    shares: Sequence[float] = (),
-) -> None:
+def check_measures(names: Sequence[str], **measuring: Any) -> None:
     """Refuse a measure that ir_measures does not know or cannot compute, by trying it out."""
-    recall_terms(depths, shares, relevant_from)
+    recall_terms(**measuring)
     run, qrels = {"query": {"a": 2.0, "b": 1.0}}, {"query": {"a": 1.0, "b": 0.0}}
     for name in names:
         try:
-            measure_per_query(run, qrels, [name], relevant_from=relevant_from)
+            measure_per_query(run, qrels, [name], **measuring)
         except Exception as error:  # ir_measures asserts, and each provider fails in its own way.
             raise InputError(
                 f"cannot compute the measure {name!r} ({in_one_line(error)}); "
@@ -152,7 +141,7 @@ def measure_per_query(
 
     Thresholds apply to the labels as they are, and nDCG sees them through `to_grades`.
     """
-    terms = recall_terms(depths, shares, relevant_from)
+    terms = recall_terms(relevant_from, depths, shares)
     measures = [parse_measure(name, relevant_from) for name in names] + [each for _, each in terms]
     grades = {qid: to_grades(labels) for qid, labels in qrels.items() if labels}
     if not grades:
@@ -192,8 +181,8 @@ def to_grades(labels: dict[str, float]) -> dict[str, int]:
     is negative and not an integer, they are first shifted so that the smallest is 0.
     """
     values = labels.values()
-    modest = all(value % 1 == 0 and abs(value) <= _TOP_GRADE for value in values)
-    if modest and max(values) >= 0:  # trec_eval crashes on a query with only negative grades.
+    are_small_integers = all(value % 1 == 0 and abs(value) <= _TOP_GRADE for value in values)
+    if are_small_integers and max(values) >= 0:  # trec_eval crashes if all are negative.
         return {docid: int(label) for docid, label in labels.items()}
     zero = min(values) if any(value < 0 and value % 1 for value in values) else 0.0
     gains = {docid: max(label - zero, 0.0) for docid, label in labels.items()}

@@ -35,7 +35,8 @@ def save_results(
     with ExitStack() as cleanup:
         drafts = {each: cleanup.enter_context(scratch(each)) for each in {whole, *evaluations}}
         for folder, evaluation in evaluations.items():
-            _write_runs(evaluation, drafts[folder])
+            for number, (label, reranking) in enumerate(evaluation.outcome.rerankings.items()):
+                write_run(drafts[folder] / run_file_name(number, label), reranking.run)
         for folder, basis in bases.items():
             basis.write(drafts[folder])
         sections = [(each, _write_details(each, drafts[folder])) for folder, each in scored.items()]
@@ -55,11 +56,6 @@ def save_results(
         publish(moves, marker=METRICS_FILE)
     remove_saved_work(whole)
     return metrics, overview
-
-
-def _write_runs(evaluation: Evaluation, folder: Path) -> None:
-    for number, (label, reranking) in enumerate(evaluation.outcome.rerankings.items()):
-        write_run(folder / run_file_name(number, label), reranking.run)
 
 
 def _write_details(evaluation: Evaluation, folder: Path) -> list[Plot]:

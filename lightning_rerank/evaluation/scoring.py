@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from lightning_rerank.data.lists import Qrels, RankingList, Run
 from lightning_rerank.evaluation.caveats import MARK, Caveat, find_caveats, is_void, marked
@@ -147,15 +146,12 @@ def _segments(scores: Scores, test: TestSet) -> dict[str, Segment]:
         segment: Segment(len(values[name]), {each: means(parts[each][segment]) for each in parts})
         for segment, values in parts[RERANKED].items()
     }
-    if not reference or name not in scores.tests:
-        return segments
-    tests = corrected(
-        {
-            segment: paired_test(parts[RERANKED][segment][name], parts[reference][segment][name])
-            for segment in segments
-        }
-    )
-    return {name: replace(each, significance=tests[name]) for name, each in segments.items()}
+    if reference and name in scores.tests:
+        ours, theirs = parts[RERANKED], parts[reference]
+        tests = {key: paired_test(ours[key][name], theirs[key][name]) for key in segments}
+        for key, result in corrected(tests).items():
+            segments[key].significance = result
+    return segments
 
 
 def _warnings(run: Run, missing: Mapping[str, list[str]], qrels: Qrels) -> Iterator[str]:

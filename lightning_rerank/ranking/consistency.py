@@ -1,15 +1,15 @@
 """Self-consistency: ranking several shuffles, and aggregating the rankings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from lightning_rerank.data.lists import RankingList
-from lightning_rerank.ranking.driver import Ranked, canonical_order
+from lightning_rerank.data.lists import RankingList, Run
+from lightning_rerank.ranking.driver import Ranked, as_run, canonical_order
 from lightning_rerank.settings.run import Aggregate
 
 _MOST_EXACT = 20
@@ -153,3 +153,22 @@ def aggregate(ranking: RankingList, singles: Sequence[Ranked], name: Aggregate) 
     fused = Ranked.from_top([indices[number] for number in order], scores, means, len(ranking))
     # A mean of ranks is no more a score than a rank is.
     return fused._replace(from_model=bool(scores) and all(each.from_model for each in singles))
+
+
+Curve = dict[str, list[float]]
+"""By aggregator, the quality from 1, 2, ... shuffles."""
+
+
+def consistency_curve(
+    lists: Sequence[RankingList],
+    singles: Sequence[Sequence[Ranked]],
+    quality: Callable[[Run], float],
+) -> Curve:
+    """`singles` holds each list's rankings, one for each shuffle."""
+
+    def fused(name: Aggregate, count: int) -> Run:
+        pairs = zip(lists, singles, strict=True)
+        return as_run(lists, [aggregate(ranking, own[:count], name) for ranking, own in pairs])
+
+    counts = range(1, max(map(len, singles)) + 1)
+    return {name: [quality(fused(name, count)) for count in counts] for name in get_args(Aggregate)}

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from lightning_rerank.data.lists import Qrels, Run
 from lightning_rerank.evaluation.audit.plan import ORIGINAL, REVERSED, Plan
-from lightning_rerank.evaluation.curve import Curve, consistency_curve
 from lightning_rerank.evaluation.files import FIRST_STAGE, MEASURE
 from lightning_rerank.evaluation.metrics import first_stage_run, measure_per_query
 from lightning_rerank.evaluation.significance import (
@@ -19,6 +18,7 @@ from lightning_rerank.evaluation.significance import (
     evidence,
     paired_test,
 )
+from lightning_rerank.ranking.consistency import Curve, consistency_curve
 from lightning_rerank.ranking.driver import Ranked, as_run
 
 EFFECTS = {

@@ -18,7 +18,7 @@ View = tuple[int, ...]
 """A list's indices, in the order that they are shown in."""
 
 ORIGINAL, REVERSED = 0, 1
-_PAPERS_SIZE = 20
+_PAPERS_SIZE = 20  # The list size that papers on position bias use.
 _EMBEDDED_CANDIDATES = 400
 
 

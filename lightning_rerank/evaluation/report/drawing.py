@@ -11,10 +11,10 @@ from matplotlib.ticker import MaxNLocator
 
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.findings import Findings
-from lightning_rerank.evaluation.curve import Curve
 from lightning_rerank.evaluation.files import FIRST_STAGE, MEASURE
 from lightning_rerank.evaluation.scoring import Scores
 from lightning_rerank.evaluation.significance import Estimate
+from lightning_rerank.ranking.consistency import Curve
 
 # Okabe and Ito's colours. The shapes tell them apart in grey print.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

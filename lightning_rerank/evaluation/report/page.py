@@ -10,9 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.evaluation.assessment import Evaluation
-from lightning_rerank.evaluation.audit.embedding import can_embed
 from lightning_rerank.evaluation.files import RERANKED
-from lightning_rerank.evaluation.report.plots import Plot
+from lightning_rerank.evaluation.report.plots import Plot, can_embed
 from lightning_rerank.evaluation.report.tables import Overview, main_tables, segment_tables
 from lightning_rerank.evaluation.scoring import SYSTEMS
 

@@ -1,11 +1,13 @@
 """Which plots an evaluation has, and how to read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from lightning_rerank.evaluation.assessment import Evaluation
-from lightning_rerank.evaluation.audit.embedding import embed
 from lightning_rerank.evaluation.files import MEASURE
 
 if TYPE_CHECKING:
@@ -28,6 +30,9 @@ _CAPTIONS = {
     "matters.",
 }
 _FORMATS = ("png", "pdf")
+_NEIGHBOURS = 12
+_FEWEST_POINTS = 6
+_REGULARISATION = 0.1  # With the default, a few outliers take up both axes.
 
 
 class Plot(NamedTuple):
@@ -71,3 +76,22 @@ def _figures(evaluation: Evaluation) -> Iterator[tuple[str, "Figure"]]:
         positions = [position + 1 for ranking in lists for position in range(len(ranking))]
         labels = [qrels[r.qid].get(each.docid, 0.0) for r in lists for each in r.candidates]
         yield "embedding", drawing.embedding(points, positions, labels)
+
+
+def can_embed() -> bool:
+    return find_spec("sklearn") is not None
+
+
+def embed(states: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The candidates' hidden states in two dimensions (Roweis and Saul, 2000), or None if few."""
+    if sum(map(len, states)) < _FEWEST_POINTS:
+        return None
+    from sklearn.manifold import LocallyLinearEmbedding
+
+    # Otherwise the states would sort by their query.
+    points = np.concatenate([each - each.mean(axis=0) for each in states])
+    neighbours = min(_NEIGHBOURS, len(points) - 1)
+    method = LocallyLinearEmbedding(
+        n_neighbors=neighbours, reg=_REGULARISATION, eigen_solver="dense"
+    )
+    return method.fit_transform(points.astype(np.float64))

@@ -6,20 +6,14 @@ from typing import NamedTuple
 from lightning_rerank.evaluation.assessment import Evaluation
 from lightning_rerank.evaluation.audit.findings import EFFECTS, Findings
 from lightning_rerank.evaluation.caveats import MARK, Caveat, about, marked
-from lightning_rerank.evaluation.curve import Curve
 from lightning_rerank.evaluation.files import MEASURE, RERANKED, Cell
 from lightning_rerank.evaluation.metrics import JUDGED
 from lightning_rerank.evaluation.report.table import TEST_COLUMNS, Table, cells_of
 from lightning_rerank.evaluation.scoring import SYSTEMS, Scores
 from lightning_rerank.evaluation.significance import PairedTest, corrected, only_ndcg_rises
+from lightning_rerank.ranking.consistency import Curve
 
 _QUERIES_ONLY = "Only the queries are tested: another training seed may give another result."
-
-
-def score_tables(scores: Scores) -> list[Table]:
-    """One beside each other system, the baseline first."""
-    others = [system for system in reversed(scores.values) if system != RERANKED]
-    return [_against(scores, other) for other in others] or [_against(scores, None)]
 
 
 def _against(scores: Scores, other: str | None) -> Table:
@@ -121,7 +115,8 @@ def audit_tables(audit: Findings, scores: Scores) -> list[Table]:
 def main_tables(evaluation: Evaluation) -> Iterator[Table]:
     """All but those of the segments, which may be many."""
     scores, methods = evaluation.scores, evaluation.methods
-    yield from score_tables(scores)
+    others = [system for system in reversed(scores.values) if system != RERANKED]  # Baseline first.
+    yield from [_against(scores, other) for other in others] or [_against(scores, None)]
     if len(methods) > 1:
         yield method_table(evaluation)
     if methods:
@@ -169,7 +164,7 @@ class Overview:
         tests = {each: self._tests(each) for each in self._measures}
         clear = [test.difference.mean for test in tests[name].values() if test.significant]
         better = sum(mean > 0 for mean in clear)
-        hollow = sum(
+        ndcg_only = sum(
             only_ndcg_rises({each: tests[each][label] for each in scores.tests})
             for label, scores in self._sets.items()
         )
@@ -177,7 +172,7 @@ class Overview:
         return (
             f"After Holm's correction, {name} is significantly better on {better} of "
             f"{len(self._sets)} test sets, and worse on {len(clear) - better}."
-            + f" On {hollow}, nDCG rises but weighted recall does not." * bool(hollow)
+            + f" On {ndcg_only}, nDCG rises but weighted recall does not." * bool(ndcg_only)
             + f" On {untested}, a test would mean nothing ({MARK})." * bool(untested)
         )
 
