@@ -20,7 +20,7 @@ from lightning_rerank.model.attention.packed import (
 from lightning_rerank.model.fused.layers import fuse_mlps, fuse_norms
 from lightning_rerank.model.fused.linear import frozen_linears, fuse_lora
 from lightning_rerank.model.hardware import Hardware, default_tokens_per_pass, reuse_freed_memory
-from lightning_rerank.model.hooks import adding_noise, checkpoint_layer, reading
+from lightning_rerank.model.hooks import adding_noise, checkpointed, reading, replace_forward
 from lightning_rerank.model.kv_cache import KVCache
 from lightning_rerank.model.usage import Usage
 from lightning_rerank.prompt.batch import Batch, Size, pack, pad
@@ -52,8 +52,8 @@ class Backbone(nn.Module):
         self.tokens_per_pass = tokens_per_pass or default_tokens_per_pass(
             model, hardware, checkpointing=checkpointing, shards=shards or 1
         )
-        is_free = not tokens_per_pass and hardware.device.type == "cpu"
-        self._tokens_per_decoding = _DECODED_AT_ONCE if is_free else self.tokens_per_pass
+        is_unlimited = not tokens_per_pass and hardware.device.type == "cpu"
+        self._tokens_per_decoding = _DECODED_AT_ONCE if is_unlimited else self.tokens_per_pass
         self.neftune_alpha = neftune_alpha
         self.usage = Usage()
         self._own_attention = model.config._attn_implementation
@@ -91,18 +91,20 @@ class Backbone(nn.Module):
         *,
         vocabulary: bool = False,
         states: bool = False,
-        history: KVCache | None = None,
+        cache: KVCache | None = None,
         kernel: Kernel | None = None,
     ) -> Tensor:
         """A row for each position read, in fp32.
 
         It holds the logits of `tokens`, those of the whole `vocabulary`, or the LM head's input.
-        With a `history`, the prompts go on from it. A `kernel` replaces a packed row's own.
+        With a `cache`, the prompts go on from it. A `kernel` replaces a packed row's own.
         """
         device = self.hardware.device
-        batch, inputs = history.extend(prompts, device) if history else self._batch(prompts, kernel)
+        batch, inputs = cache.extend(prompts, device) if cache else self._batch(prompts, kernel)
         unpacked = "eager" if "output_attentions" in inputs else self._own_attention
-        self._use_attention(PACKED if "packing" in inputs else unpacked)
+        attention = PACKED if "packing" in inputs else unpacked
+        if self.model.config._attn_implementation != attention:
+            self.model.set_attn_implementation(attention)
         self.usage += Usage(passes=1, tokens=batch.real_tokens)
 
         with ExitStack() as hooks, self.hardware.autocast():
@@ -115,8 +117,8 @@ class Backbone(nn.Module):
             if device.type == "cuda" and not torch.is_grad_enabled():
                 hooks.enter_context(sdpa_kernel(_WITHOUT_CUDNN))
             output = self.model(input_ids=batch.tokens.to(device), **inputs)
-        if history:
-            history.keep(output)
+        if cache:
+            cache.keep(output)
         return (seen[0].float() if states else output.logits).squeeze(0)
 
     def without_gradients(self) -> AbstractContextManager:
@@ -164,10 +166,6 @@ class Backbone(nn.Module):
             )
         return pad(prompts), {"use_cache": False}
 
-    def _use_attention(self, name: str) -> None:
-        if self.model.config._attn_implementation != name:
-            self.model.set_attn_implementation(name)
-
     def _prepare_layers(self, checkpointing: bool) -> None:
         for module in self.model.modules():
             if hasattr(module, "cast_input_dtype_enabled"):
@@ -182,4 +180,4 @@ class Backbone(nn.Module):
             if not layers:
                 raise InputError("model.activation_checkpointing: this model does not support it")
             for layer in layers:
-                checkpoint_layer(layer)
+                replace_forward(layer, checkpointed)

@@ -19,12 +19,12 @@ def decode(
 
     The logits of `exact` are taken in fp32, as a tie in bf16 would go to the earlier name.
     """
-    history = KVCache()
+    cache = KVCache()
     written: dict[int, Tokens] = dict.fromkeys(range(len(prompts)), ())
     unread = {row: prompt.tokens for row, prompt in enumerate(prompts)}
     while unread:
         batch = [each._replace(tokens=unread.get(row, ())) for row, each in enumerate(prompts)]
-        best = backbone(batch, exact, vocabulary=True, history=history).max(-1)
+        best = backbone(batch, exact, vocabulary=True, cache=cache).max(-1)
         logits, tokens = best.values.tolist(), best.indices.tolist()
         rows, unread = list(unread), {}
         for row in rows:

@@ -60,9 +60,8 @@ def choose_device(device: str | torch.device) -> torch.device:
 def _fastest_precision(device: torch.device) -> Precision:
     """Without the instructions for it, bf16 is slower than fp32."""
     if device.type == "cuda":
-        return (
-            "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-        )
+        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bf16-mixed" if has_bf16 else "16-mixed"
     if device.type == "cpu":
         capabilities = torch.cpu.get_capabilities()
         if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):

@@ -71,12 +71,8 @@ def adding_noise(embeddings: nn.Module, alpha: float, lengths: Tensor) -> Remova
     return embeddings.register_forward_hook(add_noise)
 
 
-def checkpoint_layer(layer: nn.Module) -> None:
-    """Keeps only the layer's input for the backward pass, which then runs the layer again."""
-    replace_forward(layer, _checkpointed)
-
-
-def _checkpointed(_: nn.Module, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def checkpointed(_: nn.Module, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Keeps only a layer's input for the backward pass, which then runs the layer again."""
     if not torch.is_grad_enabled():
         return forward(*args, **kwargs)
     return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)

@@ -11,7 +11,7 @@ from lightning_rerank.model.attention import blocks, sequences
 from lightning_rerank.model.attention.packed import PACKABLE, PACKED
 from lightning_rerank.model.backbone import Backbone
 from lightning_rerank.model.fused import layers
-from lightning_rerank.model.fused.frozen import FrozenLinear
+from lightning_rerank.model.fused.linear import FrozenLinear
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.lora import add_lora
 from lightning_rerank.prompt.prompt import Prompt
@@ -121,7 +121,7 @@ def products_in_fp32(monkeypatch):
     """Takes the kernels that bf16 takes, in a precision that shows any error."""
     for module in (blocks, sequences):
         monkeypatch.setattr(module, "prefers_products", lambda _: True)
-    monkeypatch.setattr(layers._Thrift, "recomputes", lambda *_: True)
+    monkeypatch.setattr(layers._Recomputation, "recomputes", lambda *_: True)
 
 
 @both_layouts

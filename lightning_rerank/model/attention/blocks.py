@@ -105,23 +105,13 @@ def _attend(
     queries = _take(query, group.queries).unflatten(2, (key.shape[1], -1)).transpose(1, 2)
     heads = queries.shape[3]
     keys, values = (_take(each, group.keys).transpose(1, 2) for each in (key, value))
+    queries, bias = queries.flatten(2, 3), group.bias(heads, query.dtype)
     if prefers_products(query) and not dropout:
-        logits = (queries.flatten(2, 3) * scale) @ keys.mT
-        result = (logits + group.bias(heads, query.dtype)).softmax(-1) @ values
+        result = ((queries * scale) @ keys.mT + bias).softmax(-1) @ values
     else:
-        result = scaled_dot_product_attention(
-            queries.flatten(2, 3),
-            keys,
-            values,
-            group.bias(heads, query.dtype),
-            dropout,
-            scale=scale,
-        )
-    return (
-        result.unflatten(2, (length, heads))
-        .transpose(1, 2)
-        .reshape(blocks * length, *query.shape[1:])
-    )
+        result = scaled_dot_product_attention(queries, keys, values, bias, dropout, scale=scale)
+    by_token = result.unflatten(2, (length, heads)).transpose(1, 2)
+    return by_token.reshape(blocks * length, *query.shape[1:])
 
 
 def _attend_linked(

@@ -86,12 +86,9 @@ def shorten_last_layer(layer: nn.Module) -> None:
         return inputs[0][:, state["packing"].rows] if state["packing"] else None
 
     def scatter(_: nn.Module, __: Any, output: Tensor) -> Tensor | None:
-        packing = state.pop("packing")
-        return (
-            output.new_zeros(state["shape"]).index_copy(1, packing.rows, output)
-            if packing
-            else None
-        )
+        if packing := state.pop("packing"):
+            return output.new_zeros(state["shape"]).index_copy(1, packing.rows, output)
+        return None
 
     attention = layer.get_submodule("self_attn" if hasattr(layer, "self_attn") else "attn")
     attention.register_forward_pre_hook(note_packing, with_kwargs=True)

@@ -40,7 +40,10 @@ class TiledAttention(torch.autograd.Function):
     def forward(
         ctx: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, tiles: list[Tile]
     ) -> Tensor:
-        output = _forward(query, key, value, scale, tiles)
+        by_token, values = query.transpose(0, 1), value.contiguous()
+        output = query.new_zeros(by_token.shape)
+        for rows, keys, _, weights in _weights(_grouped(by_token, len(key)) * scale, key, tiles):
+            _put(output[rows], weights @ values[:, keys])
         ctx.save_for_backward(query, key, value, output)
         ctx.scale, ctx.tiles = scale, tiles
         return output
@@ -48,17 +51,13 @@ class TiledAttention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         query, key, value, output = ctx.saved_tensors
-        groups, shape = len(key), output.shape
+        groups = len(key)
         queries = _grouped(query.transpose(0, 1), groups) * ctx.scale
         d_output = _grouped(gradients[0], groups).contiguous()
         # The softmax's gradient subtracts each row's weighted mean, which is this dot product.
         means = (d_output * _grouped(output, groups)).sum(-1, keepdim=True)
         key, value_columns = key.contiguous(), value.mT.contiguous()
-        d_query, d_key, d_value = (
-            output.new_zeros(shape),
-            key.new_zeros(key.shape),
-            value.new_zeros(value.shape),
-        )
+        d_query, d_key, d_value = (each.new_zeros(each.shape) for each in (output, key, value))
         scratch = _scratch(queries, ctx.tiles)
 
         # Late tiles give each key the least, so summing them first loses the least to rounding.
@@ -71,14 +70,6 @@ class TiledAttention(torch.autograd.Function):
             d_key[:, keys] += d_logits.mT @ tile
             _put(d_query[rows], d_logits @ key[:, keys])
         return d_query.mul_(ctx.scale).transpose(0, 1), d_key, d_value, None, None
-
-
-def _forward(query: Tensor, key: Tensor, value: Tensor, scale: float, tiles: list[Tile]) -> Tensor:
-    query, value = query.transpose(0, 1), value.contiguous()
-    output = query.new_zeros(query.shape)
-    for rows, keys, _, weights in _weights(_grouped(query, len(key)) * scale, key, tiles):
-        _put(output[rows], weights @ value[:, keys])
-    return output
 
 
 def _weights(

@@ -32,12 +32,12 @@ def fuse_mlps(model: Any) -> None:
     mlps = [module for module in model.modules() if type(module).__name__ in _GATED_MLPS]
     if mlps and model.config.hidden_act == "silu":
         for number, mlp in enumerate(mlps, 1):
-            mlp.thrift = _Thrift(2 * number / len(mlps) - 1)
+            mlp.recomputation = _Recomputation(2 * number / len(mlps) - 1)
             replace_forward(mlp, _forward)
 
 
 @dataclass
-class _Thrift:
+class _Recomputation:
     """Whether a layer recomputes its second activation, for a tenth more time in bf16 on a CPU.
 
     The longest passes set the peak of memory, so the others need not.
@@ -61,7 +61,7 @@ def _forward(mlp: Any, plain: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     if not all(isinstance(layer, FusedLora) and layer.is_plain for layer in layers):
         return plain(x)
     rows, factors = as_rows(x), (factor for layer in layers for factor in layer.factors)
-    output = _GatedMlp.apply(rows, layers, mlp.thrift.recomputes(rows), *factors)
+    output = _GatedMlp.apply(rows, layers, mlp.recomputation.recomputes(rows), *factors)
     return output.unflatten(0, x.shape[:-1])
 
 
@@ -82,10 +82,10 @@ class _GatedMlp(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (x, gates, values), (gate, up, down) = ctx.saved_tensors, ctx.adapted
         values = up.output(x) if values is None else values
-        opening = silu(gates)
-        d_hidden, *d_down = down.gradients(opening * values, gradients[0])
-        d_x, *d_up = up.gradients(x, opening.mul_(d_hidden))
-        d_gates = torch.ops.aten.silu_backward(d_hidden.mul_(values), gates, grad_input=opening)
+        activated = silu(gates)
+        d_hidden, *d_down = down.gradients(activated * values, gradients[0])
+        d_x, *d_up = up.gradients(x, activated.mul_(d_hidden))
+        d_gates = torch.ops.aten.silu_backward(d_hidden.mul_(values), gates, grad_input=activated)
         d_x_by_gate, *d_gate = gate.gradients(x, d_gates)
         return d_x.add_(d_x_by_gate), None, None, *d_gate, *d_up, *d_down
 

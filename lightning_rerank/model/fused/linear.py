@@ -1,19 +1,24 @@
-"""LoRA with its update added inside a matrix product, where PEFT takes two more steps."""
+"""Faster linear layers. LoRA's update is added inside a product, where PEFT takes two more steps.
+
+Frozen weights go through oneDNN where that is faster, by the operators of torch's own compiler.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import torch
 from peft.tuners import lora
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
-from lightning_rerank.model.fused.frozen import FrozenLinear, product
 from lightning_rerank.model.quantization import bitsandbytes
 
 ADAPTER = "default"
 
 _LEAST_RETAINED = 0.98
+_TYPICAL_ROWS = 1024
 
 
 def fuse_lora(model: nn.Module) -> None:
@@ -128,6 +133,49 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         d_x, d_a, d_b = ctx.adapted.gradients(ctx.saved_tensors[0], gradients[0])
         return d_x, None, d_a, d_b
+
+
+class FrozenLinear(nn.Module):
+    """For inference. On a CPU its weight is laid out once, and not again for each product."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self._dtype = weight.dtype
+        self._bias = None if bias is None else bias.detach().to(weight.dtype)
+        self._weight = weight.detach()
+        if _onednn_is_faster(weight):
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
+
+    def forward(self, x: Tensor) -> Tensor:
+        multiply = _onednn_linear if self._weight.is_mkldnn else linear
+        return multiply(x.to(self._dtype), self._weight, self._bias)
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x Wᵀ + bias, outside autograd. In bf16, torch takes oneDNN by itself."""
+    if weight.dtype == torch.float32 and _onednn_is_faster(weight):
+        return _onednn_linear(x, weight, bias)
+    return linear(x, weight, bias)
+
+
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+def _onednn_is_faster(weight: Tensor) -> bool:
+    return weight.device.type == "cpu" and weight.dtype in _onednn_dtypes()
+
+
+@cache
+def _onednn_dtypes() -> set[torch.dtype]:
+    cpu = torch.cpu.get_capabilities()
+    if cpu["architecture"] != "x86_64" or not torch.backends.mkldnn.is_available():
+        return set()
+    faster = {
+        torch.bfloat16: torch.ops.mkldnn._is_mkldnn_bf16_supported(),
+        torch.float32: "AMD" in cpu["cpu_name"],  # Where MKL, torch's choice, runs at half speed.
+    }
+    return {dtype for dtype, is_faster in faster.items() if is_faster}
 
 
 def frozen_linears(
