@@ -8,8 +8,15 @@ from torch.nn.functional import softplus
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import arguments
-from lightning_rerank.losses.base import PairLoss, differences, discount, normalized_gains
-from lightning_rerank.losses.targets import Targets, rank_numbers, rank_shares
+from lightning_rerank.losses.base import (
+    PairLoss,
+    Targets,
+    differences,
+    discount,
+    normalized_gains,
+    rank_numbers,
+    rank_shares,
+)
 
 
 class LambdaLoss(PairLoss):

@@ -7,13 +7,13 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.losses import arguments
 from lightning_rerank.losses.base import (
     ListLoss,
+    Targets,
     differences,
     discount,
     masked_log_softmax,
     masked_softmax,
     normalized_gains,
 )
-from lightning_rerank.losses.targets import Targets
 
 MAX_PREFIXES = 1_000_000
 

@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import arguments
-from lightning_rerank.losses.base import Loss, PairLoss
+from lightning_rerank.losses.base import Loss, PairLoss, Targets
 from lightning_rerank.losses.propensity import Propensity
-from lightning_rerank.losses.targets import Targets
 
 
 class Objective(nn.Module):

@@ -6,8 +6,7 @@ from torch.nn.functional import relu, softplus
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import arguments
-from lightning_rerank.losses.base import PairLoss, differences, masked_mean
-from lightning_rerank.losses.targets import Targets
+from lightning_rerank.losses.base import PairLoss, Targets, differences, masked_mean
 
 MAX_GRADES = 16
 

@@ -7,12 +7,12 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.losses import arguments
 from lightning_rerank.losses.base import (
     ListLoss,
+    Targets,
     differences,
     masked_log_softmax,
     masked_mean,
     masked_softmax,
 )
-from lightning_rerank.losses.targets import Targets
 
 
 class PointwiseLoss(ListLoss):

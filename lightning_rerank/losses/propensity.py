@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lightning_rerank.errors import InputError
 from lightning_rerank.losses import arguments
-from lightning_rerank.losses.targets import Targets, rank_shares
+from lightning_rerank.losses.base import Targets, rank_shares
 from lightning_rerank.settings.run import IpsSettings
 
 _IPS = IpsSettings()
@@ -97,11 +97,13 @@ class Propensity(nn.Module):
 
     def save(self, path: str | Path) -> None:
         """Write the counts as JSON, without the pending ones."""
-        write_counts(Path(path), self.observed, self.expected)
+        counts = _Counts(FORMAT_VERSION, self.observed.tolist(), self.expected.tolist())
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(msgspec.json.encode(counts) + b"\n")
 
     def load(self, path: str | Path) -> None:
         """Replace the counts with a file's. A larger table is cut to its top-left corner."""
-        observed, expected = read_counts(Path(path).expanduser(), self.size)
+        observed, expected = _read_counts(Path(path).expanduser(), self.size)
         self.observed.copy_(observed)
         self.expected.copy_(expected)
         self.pending = torch.zeros_like(self.pending)
@@ -123,13 +125,7 @@ class _Counts(_Header):
     expected: list[list[float]]
 
 
-def write_counts(path: Path, observed: Tensor, expected: Tensor) -> None:
-    counts = _Counts(FORMAT_VERSION, observed.tolist(), expected.tolist())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(msgspec.json.encode(counts) + b"\n")
-
-
-def read_counts(path: Path, size: int) -> Tensor:
+def _read_counts(path: Path, size: int) -> Tensor:
     """[2, size, size]: the top-left corners of the observed and the expected counts."""
     counts = _decode(path)
     tables, n = [counts.observed, counts.expected], len(counts.observed)
