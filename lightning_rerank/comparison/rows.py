@@ -12,7 +12,7 @@ from lightning_rerank.comparison.differences import Keys, Setup, differing_keys
 from lightning_rerank.comparison.results import Result
 from lightning_rerank.comparison.seed_noise import RowTest, mean_by_qid, row_test
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.caveats import Caveat, is_void, marked
+from lightning_rerank.evaluation.caveats import Caveat, is_void
 from lightning_rerank.evaluation.files import PER_QUERY_FILE, RERANKED, SHUFFLED
 from lightning_rerank.evaluation.significance import corrected
 
@@ -83,9 +83,6 @@ class Row(Struct):
     @property
     def is_void(self) -> bool:
         return is_void(self.caveats, self.results[0].measure, RERANKED)
-
-    def marked(self, text: str, system: str) -> str:
-        return marked(text, self.caveats, self.results[0].measure, system)
 
     def notes(self) -> Iterator[str]:
         yield from (str(caveat).removesuffix(".") for caveat in self.caveats)

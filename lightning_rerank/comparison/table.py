@@ -14,7 +14,7 @@ from rich.text import Text
 
 from lightning_rerank.comparison.rows import Row
 from lightning_rerank.comparison.seed_noise import mean_by_qid
-from lightning_rerank.evaluation.caveats import MARK
+from lightning_rerank.evaluation.caveats import MARK, marked
 from lightning_rerank.evaluation.files import FIRST_STAGE, RERANKED, SHUFFLED, Cell
 from lightning_rerank.evaluation.report.table import printable
 from lightning_rerank.evaluation.significance import ALPHA
@@ -125,9 +125,8 @@ class Comparison(Struct, frozen=True):
         if mean is None:
             yield ""
             return
-        yield row.marked(f"{mean:.4f}", system) + (
-            "" if spread is None or system == FIRST_STAGE else f" ± {spread:.4f}"
-        )
+        score = marked(f"{mean:.4f}", row.caveats, row.results[0].measure, system)
+        yield score if spread is None or system == FIRST_STAGE else f"{score} ± {spread:.4f}"
         if system == FIRST_STAGE:
             return
         if test := row.tests.get(system):

@@ -63,15 +63,15 @@ class RankingList(Struct, frozen=True):
 
 def query_key(query: str) -> int:
     """Equal for queries of one `wording`. Tuned models store it, so a change needs a fallback."""
-    return _hashed(wording(query))
+    return hashed(wording(query))
 
 
 def former_query_key(query: str) -> int:
     """What older models and runs rest on. It knows only the spacing and punctuation of English."""
-    return _hashed(" ".join(normalize("NFKC", query).casefold().split()).rstrip(" ?.!"))
+    return hashed(" ".join(normalize("NFKC", query).casefold().split()).rstrip(" ?.!"))
 
 
-def _hashed(text: str) -> int:
+def hashed(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
 

@@ -117,11 +117,11 @@ def _held_out_rows(
 ) -> list[np.ndarray]:
     """Chosen by their query's text, so that a query with several lists stays on one side."""
 
-    def lot(query: str) -> int:
+    def random_key(query: str) -> int:
         return int.from_bytes(blake2b(f"{seed} {query}".encode()).digest()[:8])
 
-    lots = [np.fromiter(map(lot, shelf.queries()), np.uint64) for shelf in shelves]
-    usable = [own[shelf.index["has_signal"]] for own, shelf in zip(lots, shelves, strict=True)]
+    draws = [np.fromiter(map(random_key, shelf.queries()), np.uint64) for shelf in shelves]
+    usable = [own[shelf.index["has_signal"]] for own, shelf in zip(draws, shelves, strict=True)]
     queries, source = np.unique(np.concatenate(usable)), " and ".join(data.training_files)
     if len(queries) < 2:
         raise InputError(f"{source} has one usable query, so none can be held out: set data.val")
@@ -131,7 +131,7 @@ def _held_out_rows(
     chosen = queries[: max(count, 1)]
     log.info(f"Holding out {len(chosen)} queries of {source} for validation.")
     keys = [query_keys(shelf, key) for shelf in shelves]  # They take in other spellings.
-    held = np.concatenate([k[np.isin(own, chosen)] for k, own in zip(keys, lots, strict=True)])
+    held = np.concatenate([k[np.isin(own, chosen)] for k, own in zip(keys, draws, strict=True)])
     return [np.isin(own, held) for own in keys]
 
 

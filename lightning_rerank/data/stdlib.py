@@ -11,14 +11,13 @@ import sysconfig
 import tokenize
 from collections.abc import Iterator
 from functools import cache
-from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
 from lightning_rerank.data.bm25 import Bm25
-from lightning_rerank.data.lists import Candidate, Qrels, RankingList
+from lightning_rerank.data.lists import Candidate, Qrels, RankingList, hashed
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.run import SplitName
 
@@ -56,7 +55,7 @@ def code_search(split: SplitName) -> tuple[list[RankingList], Qrels]:
     functions = [each for each in _distinct_functions() if _split_of(each.name) == split]
     if not functions:
         raise InputError("this Python has no standard library sources; set data.train to a file")
-    functions.sort(key=lambda function: _hash(function.name))
+    functions.sort(key=lambda function: hashed(function.name))
     bm25 = Bm25((Candidate(function.name, function.code) for function in functions), _terms)
 
     lists = []
@@ -77,12 +76,8 @@ def _terms(text: str) -> list[str]:
 def _split_of(name: str) -> SplitName:
     # A module and its private half, such as datetime and _pydatetime, stay together.
     package = name.partition(".")[0].removeprefix("_py").lstrip("_")
-    bucket = _hash(_SPLIT_SALT + package) % 10
+    bucket = hashed(_SPLIT_SALT + package) % 10
     return "train" if bucket < 7 else "val" if bucket < 8 else "test"
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
 
 @cache

@@ -39,13 +39,13 @@ def estimate_tokens(ranking: RankingList, max_passage_tokens: int) -> int:
 
 def deal(costs: Sequence[int], ranks: int) -> list[list[int]]:
     """Each rank's indices, ascending. Give the longest remaining item to the least loaded rank."""
-    hands: list[list[int]] = [[] for _ in range(ranks)]
+    shares: list[list[int]] = [[] for _ in range(ranks)]
     loads = [0] * ranks
     for index in sorted(range(len(costs)), key=lambda index: -costs[index]):
         rank = loads.index(min(loads))
-        hands[rank].append(index)
+        shares[rank].append(index)
         loads[rank] += costs[index]
-    return [sorted(hand) for hand in hands]
+    return [sorted(share) for share in shares]
 
 
 class Group(NamedTuple):
@@ -56,7 +56,7 @@ class Group(NamedTuple):
 def group_queries(
     lists: Sequence[RankingList], scorer: Scorer, width: int, world: World, depth: int | None = None
 ) -> list[Group]:
-    """Runs of queries, as short as will fill the passes, so that there are many to share.
+    """Consecutive queries, in the smallest groups that fill the passes, so ranks share evenly.
 
     A schedule may ask for only `width` candidates of each query at a time, and none past `depth`.
     """
@@ -119,9 +119,9 @@ def scoring_with_progress(
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     is_seen = description and world.is_first and get_console().is_terminal
     with Progress(*columns, transient=True, disable=not is_seen) as progress:
-        advance = partial(
-            progress.advance, progress.add_task(escape(description or ""), total=prompts)
-        )
-        yield partial(
-            score_lists, scorer, advance=lambda done: advance(done * world.size), observe=observe
-        )
+        task = progress.add_task(escape(description or ""), total=prompts)
+
+        def advance(done: int) -> None:
+            progress.advance(task, done * world.size)
+
+        yield partial(score_lists, scorer, advance=advance, observe=observe)

@@ -121,10 +121,8 @@ def export(blueprint: Blueprint, folder: Path, provenance: Provenance, dtype: to
     exported = blueprint.scorer.export(model, spec.list_size) if is_described else Export()
     if exported.warning:
         log.warning(exported.warning)
-    files = {
-        **exported.files,
-        "README.md": model_card(folder.name, blueprint, provenance, exported),
-    }
+    card = model_card(folder.name, blueprint, provenance, exported)
+    files = {**exported.files, "README.md": card}
     spec = replace(spec, base_model=public_name(spec), adapter=False, quantization=None)
     save_model(folder, model.to(dtype), blueprint.tokenizer, spec, files=files)
 

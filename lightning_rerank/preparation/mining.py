@@ -18,13 +18,11 @@ from lightning_rerank.preparation.splitting import Sides
 
 _normalised = lru_cache(maxsize=2**17)(normalised)  # A passage is a negative of many queries.
 
-Labels = dict[str, float | None]
-
 _ENOUGH_LISTS = 20  # A smaller side may fail by chance, so it counts only with the others.
 
 
 class Known:
-    """`lists` hold each query's judged passages, under the corpus's ids."""
+    """Each query's answers and their copies. `lists` hold judged passages, by the corpus's ids."""
 
     def __init__(self, corpus: Corpus, lists: Iterable[RankingList]) -> None:
         self._corpus = corpus
@@ -86,15 +84,15 @@ class Miner:
 
     def first_stage(self, judged: RankingList) -> RankingList:
         """What BM25 returns. No answer is added, and no guard applies."""
-        return replace(judged, candidates=tuple(_candidates(self._search(judged), _labels(judged))))
+        return replace(judged, candidates=tuple(_candidates(self._search(judged), judged)))
 
     def for_training(self, judged: RankingList) -> RankingList:
         """Every answer and the hardest negatives, in BM25's order. Answers it missed come last."""
-        found, labels = self._search(judged), _labels(judged)
-        allowed = _candidates(found[self.options.skip :], labels)
+        found = self._search(judged)
+        allowed = _candidates(found[self.options.skip :], judged)
         wanted = self._negatives(allowed, self.known.answers(judged))
         wanted.update(each.docid for each in judged.candidates if is_answer(each))
-        kept = [*_candidates((each for each in found if each[0].docid in wanted), labels)]
+        kept = [*_candidates((each for each in found if each[0].docid in wanted), judged)]
         docids = {each.docid for each in kept}
         missed = [c for c in judged.candidates if is_answer(c) and c.docid not in docids]
         self.counts["Answers that BM25 missed, added"] += len(missed)
@@ -145,12 +143,9 @@ class Miner:
         return docids
 
 
-def _labels(judged: RankingList) -> Labels:
-    return {each.docid: each.label for each in judged.candidates}
-
-
-def _candidates(found: Iterable[Found], labels: Labels) -> Iterator[Candidate]:
+def _candidates(found: Iterable[Found], judged: RankingList) -> Iterator[Candidate]:
     """Made as they are asked for, since a training list takes few of what BM25 finds."""
+    labels = {each.docid: each.label for each in judged.candidates}
     for each, score in found:
         yield replace(each, score=round(score, 4), label=labels.get(each.docid))
 

@@ -14,24 +14,12 @@ from lightning_rerank.data.lists import Qrels, RankingList
 from lightning_rerank.data.trec import check_run_ids
 from lightning_rerank.errors import InputError
 from lightning_rerank.preparation import folder as files
+from lightning_rerank.preparation import splitting, teacher_labels
 from lightning_rerank.preparation.mining import Known, Miner, check_coverage
 from lightning_rerank.preparation.options import Mining, Options
 from lightning_rerank.preparation.source import read_field, read_source
-from lightning_rerank.preparation.splitting import (
-    Sides,
-    Ties,
-    answers_of,
-    shared_answers,
-    split,
-    without_queries_of,
-)
+from lightning_rerank.preparation.splitting import Sides, Ties
 from lightning_rerank.preparation.summary import describe, token_counter
-from lightning_rerank.preparation.teacher_labels import (
-    count_ranked,
-    from_teacher,
-    label,
-    teachers_run,
-)
 
 DEFAULT_VAL_SHARE = 0.1
 
@@ -58,7 +46,7 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
         from lightning_rerank.preparation.teacher import load_teacher
 
         teacher = load_teacher(options.teacher, options.device, options.precision)
-    shared = shared_answers(sides)  # Before mining, which misses some answers.
+    shared = splitting.shared_answers(sides)  # Before mining, which misses some answers.
     # A teacher's scores must not stand in for judgements where there are any.
     to_label = [name for name, lists in sides.items() if name == "train" or not _judged(lists)]
 
@@ -78,12 +66,12 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
     if teacher:
         for name in to_label:
             for_grades = name == "train" and options.grades is not None
-            ranked = count_ranked(sides[name], teacher, for_grades=for_grades)
+            ranked = teacher_labels.count_ranked(sides[name], teacher, for_grades=for_grades)
             changes["Lists whose teacher_score is only a rank"] += ranked
         for name in dict.fromkeys([*to_label, *to_rank]):
-            labelled = label(sides[name], teacher, folder / files.TEACHER_SCORES)
+            labelled = teacher_labels.label(sides[name], teacher, folder / files.TEACHER_SCORES)
             if name in to_rank:
-                runs[name] = teachers_run(labelled)
+                runs[name] = teacher_labels.teachers_run(labelled)
             if name in to_label:
                 sides[name], teachers[name] = labelled, teacher.name
         if miner and "train" in sides and not options.relabels:
@@ -91,7 +79,7 @@ def prepare(options: Options, folder: Path) -> dict[str, Any]:
 
     qrels = source.qrels
     if options.relabels and "train" in sides:
-        sides["train"] = from_teacher(sides["train"], options.grades)
+        sides["train"] = teacher_labels.from_teacher(sides["train"], options.grades)
         flat = sum(len(set(ranking.labels)) == 1 for ranking in sides["train"])
         changes["Training lists that the teacher gives one label throughout"] += flat
         # With data.qrels, their judgements would come back.
@@ -123,12 +111,12 @@ def _split(given: Sides, options: Options, changes: Counter[str]) -> Sides:
     sides: Sides = {}
     for name in ("test", "val", "train"):
         held_out = (ranking for lists in sides.values() for ranking in lists)
-        sides[name] = without_queries_of(given.get(name, []), held_out)
+        sides[name] = splitting.without_queries_of(given.get(name, []), held_out)
         repeated = len(given.get(name, [])) - len(sides[name])
         changes[f"Queries of {name} that repeat a held-out one, left out"] += repeated
     if pool := sides.pop("train"):
         wanted = {name: share for name, share in shares.items() if share}
-        sides |= split(pool, wanted, _ties(options), options.seed)
+        sides |= splitting.split(pool, wanted, _ties(options), options.seed)
     return {name: sides[name] for name in ("train", "val", "test") if sides.get(name)}
 
 
@@ -136,7 +124,7 @@ def _ties(options: Options) -> Ties:
     if options.split_by == "query":
         return lambda ranking: ()
     if options.split_by == "answer":
-        return answers_of
+        return splitting.answers_of
     values = read_field(options, options.split_by)
     return lambda ranking: [values[ranking.qid]]
 

@@ -78,15 +78,15 @@ def _groups(lists: Sequence[RankingList], ties: Ties, seed: int) -> list[list[in
     for index, query in enumerate(queries):
         groups[joined[query]].append(index)
 
-    def lot(group: list[int]) -> bytes:
+    def random_key(group: list[int]) -> bytes:
         first = min(_as_drawn(lists[index].query) for index in group)
         return blake2b(f"{seed} {first}".encode()).digest()
 
-    return sorted(groups.values(), key=lot)
+    return sorted(groups.values(), key=random_key)
 
 
 def _as_drawn(query: str) -> str:
-    """Apart from `words`, so that a seed goes on giving the split that it once gave."""
+    """Does not use `words`, so that a seed keeps giving the split of earlier releases."""
     return " ".join(re.findall(r"\w+", query.casefold())) or query
 
 

@@ -95,9 +95,8 @@ def digest(*parts: object) -> str:
 
 def _folder() -> Path:
     caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return (
-        Path(os.environ.get(VARIABLE) or Path(caches, "lightning-rerank")).expanduser().absolute()
-    )
+    folder = os.environ.get(VARIABLE) or Path(caches, "lightning-rerank")
+    return Path(folder).expanduser().absolute()
 
 
 def _files(source: str) -> Iterator[Path]:

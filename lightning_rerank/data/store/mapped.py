@@ -70,7 +70,9 @@ class MappedShelf:
         return MappedShelf, (self.path, self.drop_unjudged)
 
     def __getitem__(self, row: int) -> Labelled:
-        self._count_read()
+        self._reads += 1
+        if self._reads % _READS_BETWEEN_RELEASES == 0:
+            self._release()
         return _DECODER.decode(self._lists[row].as_buffer())
 
     def queries(self) -> Iterator[str]:
@@ -82,11 +84,6 @@ class MappedShelf:
     def _chunks(self, column: str) -> Iterator[Any]:
         for number in range(self._reader.num_record_batches):
             yield self._reader.get_batch(number).column(column)
-            self._release()
-
-    def _count_read(self) -> None:
-        self._reads += 1
-        if self._reads % _READS_BETWEEN_RELEASES == 0:
             self._release()
 
     def _release(self) -> None:
