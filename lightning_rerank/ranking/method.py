@@ -17,7 +17,7 @@ from lightning_rerank.settings.run import ScheduleSettings
 
 
 class Method:
-    """It needs no weights. In each method, candidates past `depth` follow the rest in input order."""
+    """It needs no weights. Candidates past `depth` always follow the rest in input order."""
 
     def __init__(
         self,
