@@ -11,7 +11,7 @@ from lightning_rerank.prompt.tokens import LONGEST_TOKEN, BoundedCache, one_line
 from lightning_rerank.ranking.driver import Ranked
 from lightning_rerank.scorers import Scorer
 
-_CACHED_BYTES = 8 * 2**20
+_CACHED_BYTES = 4 * 2**20
 
 Parts = list[tuple[str, str]]
 """Each part's title and text."""
