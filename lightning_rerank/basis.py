@@ -9,6 +9,7 @@ import msgspec
 from lightning_rerank.errors import InputError
 
 BASIS_FILE = ".basis.json"
+_ADVICE = "Choose another output_dir=, or replace it with overwrite=true."
 
 # Inputs that are looked up by name.
 LISTS = "the training or validation lists"
@@ -40,7 +41,7 @@ class Basis(msgspec.Struct, frozen=True):
     def write(self, folder: Path) -> None:
         (folder / BASIS_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(self)))
 
-    def require_of(self, saved: Self, folder: Path) -> None:
+    def require_of(self, saved: Self, folder: Path, advice: str = _ADVICE) -> None:
         """Refuses the work in `folder`, unless it rests on all that this does."""
         changes = [
             f"{key} was {saved.settings.get(key, 'unset')}, not {value}"
@@ -52,10 +53,7 @@ class Basis(msgspec.Struct, frozen=True):
             if saved.inputs.get(name) != value
         ]
         if changes:
-            raise InputError(
-                f"{folder} already holds a run, but {'; '.join(changes)}. "
-                "Choose another output_dir=, or replace it with overwrite=true."
-            )
+            raise InputError(f"{folder} already holds a run, but {'; '.join(changes)}. {advice}")
 
 
 def source_of(key: str) -> str:

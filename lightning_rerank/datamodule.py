@@ -94,13 +94,12 @@ class RankingDataModule(LightningDataModule):
     @cached_property
     def splits(self) -> tuple[TrainingLists, Split]:
         """The training lists, without any query of the others, and the validation split."""
-        test = self.test.lists if self.settings.test else ()
-        return read_training_splits(self.settings, self.seed, test)
+        return read_training_splits(self.settings, self.seed, self._test_lists)
 
     @cached_property
     def val(self) -> Split:
         if self.settings.val and not self.settings.train:
-            return read_tuning_split(self.settings, self.seed)
+            return read_tuning_split(self.settings, self.seed, self._test_lists)
         return self.splits[1]
 
     @cached_property
@@ -109,6 +108,10 @@ class RankingDataModule(LightningDataModule):
             raise InputError("To test or to predict, give RankingDataModule its test= lists")
         test = read_test_set(EvaluationSettings(data=self.settings))
         return Split(test.lists, test.qrels)
+
+    @property
+    def _test_lists(self) -> Sequence[RankingList]:
+        return self.test.lists if self.settings.test else ()
 
     @property
     def trained_list_size(self) -> int:

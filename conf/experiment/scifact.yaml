@@ -1,6 +1,6 @@
 # @package _global_
 # python train.py experiment=scifact
-# Finds the abstracts behind scientific claims, on one core. docs/prepare.md mines its lists.
+# Finds the abstracts behind scientific claims, on one core. docs/results.md mines its lists.
 defaults:
   - override /scorer: set
   - override /loss: listnet

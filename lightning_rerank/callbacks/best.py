@@ -6,15 +6,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import msgspec
 from lightning import Callback, Trainer
 
 from lightning_rerank.errors import InputError
-from lightning_rerank.evaluation.caveats import marked
+from lightning_rerank.evaluation.caveats import Caveat, marked
 from lightning_rerank.evaluation.files import RERANKED, SHUFFLED, START, VALIDATED
 from lightning_rerank.evaluation.metrics import check_measures, parse_measure
 from lightning_rerank.settings.run import DEFAULTS
 from lightning_rerank.training.run_files import BEST_FILE, RunFiles
-from lightning_rerank.training.validation import with_verdict
+from lightning_rerank.training.validation import validate_now, with_verdict
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class KeepBest(Callback):
         self.measure = str(parse_measure(name))
         self._files = RunFiles.at(folder)
         self._patience = patience
-        self._step, self._is_owed = 0, True
+        self._step = 0
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Any] = {}
         """The validation of the weights that are in `model/`."""
@@ -44,11 +45,10 @@ class KeepBest(Callback):
     @property
     def metrics(self) -> dict[str, Any]:
         """The best model's scores and the start's, with a `verdict` if training fell short."""
-        metrics = dict(self.best)
-        metrics |= {"best_step": metrics.pop("step"), "steps": self._step}
-        if (first := self.history[0])["step"] == 0:  # A stored run may not have validated it.
-            metrics[START] = {system: first[system] for system in (RERANKED, SHUFFLED)}
-        return with_verdict(metrics, self._caveats, self.measure)
+        metrics = dict(self.best or self._files.read_best() or {})  # Spawned ranks had their own.
+        caveats = msgspec.convert(metrics.pop("caveats", []), list[Caveat])
+        metrics |= {"best_step": metrics.pop("step")} | ({"steps": self._step} if self.best else {})
+        return with_verdict(metrics, caveats, self.measure)
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         if stage == "fit" and not trainer.enable_validation:
@@ -56,36 +56,33 @@ class KeepBest(Callback):
         if self.measure not in pl_module.learner.measures:
             pl_module.learner.measures.append(self.measure)
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        """Lightning validates neither the start, nor again where a validation was cut short."""
+    def on_fit_start(self, trainer: Trainer, _: Any) -> None:
+        """Lightning validates neither the start, nor a run that resumes after its last step."""
         self._files.require_new(BEST_FILE, trainer)
-        if self._step:
-            self.best = pl_module.learner.world.on_first(self._saved_best)
-        if self._is_owed:
-            _validate(trainer)
-
-    def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        self._is_owed = False
+        if not 0 < self._step < trainer.estimated_stepping_batches:
+            self.on_train_end(trainer, None)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        self._step, self._is_owed = trainer.global_step, True
+        self._step = trainer.global_step
 
     def on_train_end(self, trainer: Trainer, _: Any) -> None:
-        if self._is_owed:
-            _validate(trainer)
+        if not self.history or self.history[-1]["step"] != self._step:
+            validate_now(trainer)
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking or trainer.fast_dev_run:
             return
         validation, learner = pl_module.validation, pl_module.learner
         latest: dict[str, Any] = validation.metrics | {"step": self._step}
-        self.history.append(latest)
-        self._caveats, self._is_owed = validation.caveats, False
+        self.history.append(dict(latest))
+        latest["caveats"] = msgspec.to_builtins(validation.caveats)
+        if (first := self.history[0])["step"] == 0:  # A stored run may not have validated it.
+            latest[START] = {system: first[system] for system in (RERANKED, SHUFFLED)}
         if is_best := not self.best or self._score(latest) >= self._score(self.best):
             self.best, write = latest, learner.snapshot()
             learner.world.on_first(partial(self._files.save_best, write, validation.write, latest))
         first_stage, original, shuffled = (
-            marked(f"{latest[system][self.measure]:.4f}", self._caveats, system, self.measure)
+            marked(f"{latest[system][self.measure]:.4f}", validation.caveats, system, self.measure)
             for system in VALIDATED
         )
         log.info(
@@ -101,21 +98,12 @@ class KeepBest(Callback):
             log.info(f"Stopping early: no gain in {since_gain} validations.")
             trainer.should_stop = True
 
-    def on_save_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint |= {
-            "validations": self.history,
-            "validation_is_owed": self._is_owed and not self._is_training(trainer),
-        }
+    def on_save_checkpoint(self, _: Trainer, __: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["validations"] = self.history
 
-    def on_load_checkpoint(self, _: Trainer, __: Any, checkpoint: dict[str, Any]) -> None:
+    def on_load_checkpoint(self, _: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         self._step, self.history = checkpoint["global_step"], checkpoint.get("validations", [])
-        self._is_owed = checkpoint.get("validation_is_owed", True)
-
-    @staticmethod
-    def _is_training(trainer: Any) -> bool:
-        """Whether a batch is under way, so that no validation was due after the one before."""
-        done = trainer.fit_loop.epoch_loop.batch_progress.total
-        return done.ready > done.processed
+        self.best = pl_module.learner.world.on_first(self._saved_best) if self._step else {}
 
     def _saved_best(self) -> dict[str, Any]:
         """It may be from a later step than the checkpoint, if a newer checkpoint was damaged."""
@@ -125,10 +113,3 @@ class KeepBest(Callback):
 
     def _score(self, validated: dict[str, Any]) -> float:
         return fmean(validated[system][self.measure] for system in (RERANKED, SHUFFLED))
-
-
-def _validate(trainer: Trainer) -> None:
-    """As Lightning runs its sanity check."""
-    stage, trainer.validating = trainer.state.stage, True
-    trainer.fit_loop.epoch_loop.val_loop.run()
-    trainer.state.stage = stage

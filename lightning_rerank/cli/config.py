@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from lightning_rerank.cli.config_file import ConfigFile, escaped
-from lightning_rerank.cli.user_code import import_target
+from lightning_rerank.cli.user_code import import_target, is_users
 from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.plugins import Plugin, is_ours
 from lightning_rerank.scorers import SCORERS, make_scorer
@@ -73,6 +73,9 @@ def read_config(config: DictConfig, kind: type[S]) -> tuple[S, dict[str, Any]]:
         seams |= {"augmentation": values["augmentation"], "loss": loss}
         seams |= {f"loss.plus.{name}": each for name, each in loss["plus"].items()}
     values["sources"] = _import_targets(seams)
+    for name, node in values["callbacks"].items() if kind is RunSettings else ():
+        _, version = import_target(target := str(node.get("_target_", "")), f"callbacks.{name}")
+        values["sources"] |= {f"callbacks.{name}": version} if is_users(target) else {}
     values["scorer"] = make_scorer(values["scorer"])
     _plug_in(values["schedule"], "schedule", ScheduleSettings)
     _plug_in(values["augmentation"], "augmentation", AugmentationSettings)

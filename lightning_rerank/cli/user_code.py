@@ -50,6 +50,11 @@ def import_target(name: str, key: str) -> tuple[Any, str]:
     return target, digest(sorted(sources.values()))
 
 
+def is_users(name: str) -> bool:
+    """As opposed to an installed library's."""
+    return _users_module(name.partition(".")[0]) is not None
+
+
 def _gather(module: ModuleSpec, sources: dict[Path, str]) -> None:
     file = Path(module.origin or "")
     if file.suffix != ".py" or file in sources:

@@ -9,7 +9,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, NoReturn
 
-from lightning_rerank.basis import BASIS_FILE
+from lightning_rerank.basis import BASIS_FILE, predates_final_model
 from lightning_rerank.disk import LOCK_FILE, Ledger, locked
 from lightning_rerank.errors import InputError
 from lightning_rerank.evaluation.files import (
@@ -75,7 +75,7 @@ def write_metrics(folder: Path, metrics: Mapping[str, Any]) -> None:
 
 def remove_evaluations(run: Path) -> None:
     """Those of a training run's model and rankings. Other rankers' may lie among them."""
-    folders = [each for each in sorted(run.glob(f"{EVALUATIONS}/**/")) if _is_of_the_run(each)]
+    folders = [each for each in sorted(run.glob(f"{EVALUATIONS}/**/")) if _is_of_the_run(each, run)]
     with ExitStack() as locks:
         for folder in folders:
             locks.enter_context(locked(folder))
@@ -89,12 +89,16 @@ def remove_evaluations(run: Path) -> None:
                 emptied.rmdir()
 
 
-def _is_of_the_run(folder: Path) -> bool:
+def _is_of_the_run(folder: Path, run: Path) -> bool:
     if not (results_in(folder) or (folder / LOCK_FILE).exists()):
         return False
-    settings = _our_metrics(folder).get("settings")
-    ranker = settings and Path(settings.get("checkpoint") or settings.get("run") or "").name
-    return not settings or ranker in ("model", "last", VALIDATION_RUN_FILE)
+    if not (settings := _our_metrics(folder).get("settings")):
+        return True
+    ranker = Path(settings.get("checkpoint") or settings.get("run") or "").expanduser()
+    if ranker.name not in ("model", VALIDATION_RUN_FILE):
+        return False
+    # The path may be from another working folder, or from before the run was moved.
+    return ranker.parent.samefile(run) if ranker.exists() else not predates_final_model(folder, run)
 
 
 def _our_metrics(folder: Path) -> dict[str, Any]:

@@ -17,8 +17,6 @@ from lightning_rerank.model.attention.packed import (
     packed_reach,
     shorten_last_layer,
 )
-from lightning_rerank.model.fused.layers import fuse_mlps, fuse_norms
-from lightning_rerank.model.fused.linear import frozen_linears, fuse_lora
 from lightning_rerank.model.hardware import Hardware, default_tokens_per_pass, reuse_freed_memory
 from lightning_rerank.model.hooks import adding_noise, checkpointed, reading, replace_forward
 from lightning_rerank.model.kv_cache import KVCache
@@ -141,6 +139,8 @@ class Backbone(nn.Module):
             yield
 
     def _frozen_linears(self) -> Iterator[tuple[nn.Module, str, nn.Module]]:
+        from lightning_rerank.model.fused.linear import frozen_linears
+
         for layer in self.layers if self._packed_reach else []:
             yield from frozen_linears(layer, self.hardware.dtype)
 
@@ -167,6 +167,10 @@ class Backbone(nn.Module):
         return pad(prompts), {"use_cache": False}
 
     def _prepare_layers(self, checkpointing: bool) -> None:
+        # These import bitsandbytes.
+        from lightning_rerank.model.fused.layers import fuse_mlps, fuse_norms
+        from lightning_rerank.model.fused.linear import fuse_lora
+
         for module in self.model.modules():
             if hasattr(module, "cast_input_dtype_enabled"):
                 # PEFT would cast each LoRA input to fp32, only for autocast to cast it back.

@@ -12,6 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 from lightning_rerank.errors import InputError, first_line
 from lightning_rerank.model.loading import LOADING
+from lightning_rerank.model.quantization import bitsandbytes
 from lightning_rerank.settings.run import LoraSettings
 
 ADAPTER_FILES = _CONFIG_FILE, _WEIGHTS_FILE = "adapter_config.json", "adapter_model.safetensors"
@@ -28,6 +29,7 @@ def add_lora(model: PreTrainedModel, settings: LoraSettings) -> nn.Module:
     )
     try:
         with LOADING:
+            bitsandbytes()
             adapted = get_peft_model(model, config)
     except ValueError as error:
         raise InputError(f"model.lora.target_modules: {error}") from error
@@ -50,6 +52,7 @@ def load_adapter(model: nn.Module, folder: Path, *, trainable: bool = False) -> 
         with safe_open(folder / _WEIGHTS_FILE, "pt") as file:
             saved = set(file.keys())
         with LOADING:
+            bitsandbytes()
             adapted = PeftModel.from_pretrained(
                 model, folder, is_trainable=trainable, torch_device="cpu"
             )

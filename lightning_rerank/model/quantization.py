@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -15,9 +16,11 @@ from lightning_rerank.settings.run import Quantization
 log = logging.getLogger(__name__)
 
 
-def _import_offline() -> Any:
+@cache
+def bitsandbytes() -> Any:
     """Comes before PEFT makes a LoRA layer, for which it imports the library too.
 
+    It starts CUDA, after which a notebook can fork no ranks, so it waits until weights load.
     On a CPU with AVX512-BF16 the import asks the hub for a kernel to run, unless `kernels` is
     missing. The kernel serves only the weight layout that `keep_trainable` turns off.
     """
@@ -32,13 +35,11 @@ def _import_offline() -> Any:
             sys.modules["kernels"] = kernels
 
 
-bitsandbytes = _import_offline()
-
-
 def loading_options(kind: Quantization, hardware: Hardware) -> dict[str, Any]:
     """For `from_pretrained`, which quantizes each weight on its way to the device."""
     if hardware.device.type not in ("cpu", "cuda"):
         raise InputError(f"model.quantization needs CUDA or a CPU, not {hardware.device.type}")
+    bitsandbytes()
     # It says for every layer and pass that it rounds the input to fp16.
     logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
     config = BitsAndBytesConfig(

@@ -14,6 +14,7 @@ from lightning_rerank.model.folder import ModelFolder, RerankerSpec, has_spec
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel, load_tokenizer
 from lightning_rerank.model.lora import add_lora, load_adapter
+from lightning_rerank.plugins import is_ours, name_of
 from lightning_rerank.prompt.builder import PromptBuilder, chat_frame
 from lightning_rerank.prompt.tokens import TextEncoder
 from lightning_rerank.scorers import DEFAULT_SCORER, GivenScorer, Scorer, is_class_of, make_scorer
@@ -45,13 +46,18 @@ class Blueprint:
     def find(
         cls, name: str | Path, scorer: GivenScorer | None, revision: str | None = None
     ) -> Self:
-        """A trained reranker, if `scorer` is None or supplies its class. Or else a base model."""
-        if scorer is None or isinstance(scorer, type | Scorer):
-            own = ModelFolder.find(name).spec.scorer if has_spec(name) else None
-            if own and (
-                not isinstance(scorer, Scorer) or is_class_of(own.get("_target_", ""), scorer)
+        """A trained reranker, unless `scorer` has settings of its own. Or else a base model."""
+        is_bare = scorer is None or isinstance(scorer, str | type)
+        if (
+            is_bare or (isinstance(scorer, Scorer) and not is_ours(name_of(type(scorer))))
+        ) and has_spec(name):
+            found = cls.from_folder(name, scorer)
+            if scorer in (None, found.spec.scorer.get("name")) or is_class_of(
+                name_of(found.kind), scorer
             ):
-                return cls.from_folder(name, scorer)
+                return found
+            if is_bare:
+                raise InputError(f"{name} has its own scorer: drop scorer=")
         return cls.from_base(BaseModel.find(str(name), revision), scorer)
 
     @classmethod

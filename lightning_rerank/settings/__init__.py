@@ -1,1 +1,1 @@
-"""Typed settings. `conf/` holds the defaults and says what each key does."""
+"""Typed settings. Each field is a key, with its default and its meaning."""

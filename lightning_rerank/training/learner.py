@@ -24,6 +24,7 @@ from lightning_rerank.model.files import SPEC_FILE
 from lightning_rerank.model.folder import Grading, RerankerSpec, save_model
 from lightning_rerank.model.hardware import Hardware
 from lightning_rerank.model.loading import BaseModel
+from lightning_rerank.model.lora import read_lora_settings
 from lightning_rerank.ranking.method import Method
 from lightning_rerank.ranking.passage_limit import limit_for_training, limit_without_data
 from lightning_rerank.scorers import GivenScorer, Scorer
@@ -84,6 +85,12 @@ class Learner(nn.Module):
         found = Blueprint.find(model, scorer, self.settings.revision).cut_at(self._limit)
         if "quantization" not in options:
             self.settings.quantization = found.spec.quantization
+        if (
+            found.adapter
+            and "lora" in options
+            and self.settings.lora != read_lora_settings(found.adapter)
+        ):
+            raise InputError(f"{model} has its own adapter: drop lora=")
         self.blueprint = found.changed(quantization=self.settings.quantization)
         self._has_limit = bool(self._limit or found.saved)
         self.backbone: Backbone | None = None
@@ -101,7 +108,7 @@ class Learner(nn.Module):
             "depth": depth,
             "metrics": self.measures,
             "seed": self.seed,
-        } | {key: each for key, each in plain.items() if key not in ("lm_weight", "propensity")}
+        } | plain
         self.register_load_state_dict_post_hook(_excuse_frozen_weights)
 
     @property
@@ -133,7 +140,6 @@ class Learner(nn.Module):
         self.settings.check_trainable(self.optim.name, is_sharded=world.is_sharded)
         if world.is_sharded and hardware.precision == "16-mixed":
             raise InputError("trainer=fsdp needs trainer.precision=bf16-mixed or 32-true")
-        is_first_fit = self.objective is None
         if data is not self._data:
             world.together(partial(self._learn_from, data))
             train, val = data.splits
@@ -141,11 +147,8 @@ class Learner(nn.Module):
                 (train.fingerprint(val.lists), self.blueprint.spec.revision, hardware.precision)
             ):
                 raise InputError("The ranks have different lists, base models or precisions")
-        if (
-            is_first_fit
-            and self.loss.settings.propensity == "offline"
-            and not (is_resuming or self.has_stepped)
-        ):
+        is_offline = self.loss.settings.propensity == "offline" and not is_resuming
+        if is_offline and not self._trained("objective")["objective.propensity.expected"].any():
             estimate_offline(self, data, world, precision)
         self.load(world, hardware.precision)
         self.blueprint = self.blueprint.changed(precision=hardware.precision)
@@ -189,6 +192,13 @@ class Learner(nn.Module):
 
     def save(self, folder: Path) -> None:
         write, ledger = self.snapshot(), Ledger(folder, "save_pretrained")
+        if (
+            isinstance(self.scorer.backbone.model, PeftModel)
+            and Path(self.blueprint.base.name) == folder.resolve()
+        ):
+            raise InputError(
+                f"The adapter needs the weights in {folder}: save it to another folder"
+            )
 
         def replace_ours() -> None:
             with scratch(folder) as draft:
@@ -292,11 +302,19 @@ class Learner(nn.Module):
         if not saved or getattr(self, part) is None:
             return
         own = self._trained(part)
+        for name in (
+            {"objective.propensity.observed", "objective.propensity.expected"}
+            & own.keys()
+            & saved.keys()
+        ):
+            more = len(own[name]) - len(saved[name])  # For another list size, as a file is read.
+            saved[name] = nn.functional.pad(saved[name], (0, more, 0, more))
         misfits = own.keys() ^ saved.keys() or {n for n in own if own[n].shape != saved[n].shape}
         if misfits:
             raise InputError(f"The checkpoint does not fit the model: {min(misfits)}")
         for name, value in own.items():
-            value.copy_(self._held.pop(name))
+            value.copy_(saved[name])
+            del self._held[name]
 
 
 def _excuse_frozen_weights(learner: Learner, keys: Any) -> None:

@@ -143,6 +143,14 @@ class Step:
             raise NonFiniteError(f"The {name} is {value} at step {self._number + 1}")
 
 
+class _Schedule(LambdaLR):
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """A run that is resumed for longer must not take a step at the rate that it ended with."""
+        super().load_state_dict(state_dict)
+        for group, factor in zip(self.optimizer.param_groups, self.lr_lambdas, strict=True):
+            group["lr"] = group["initial_lr"] * factor(self.last_epoch)
+
+
 def adamw_with_cosine_decay(module: LightningModule, settings: OptimSettings, lr: float) -> Any:
     trainer, weights = module.trainer, [each for each in module.parameters() if each.requires_grad]
     groups = [
@@ -152,9 +160,9 @@ def adamw_with_cosine_decay(module: LightningModule, settings: OptimSettings, lr
     # Lightning leaves a fused optimiser's fp16 gradients scaled, which would defeat clipping.
     optimizer = {
         "adamw": partial(AdamW, fused=trainer.precision != "16-mixed"),
-        "adamw_8bit": bitsandbytes.optim.AdamW8bit,
-        "paged_adamw": bitsandbytes.optim.PagedAdamW32bit,
-        "paged_adamw_8bit": bitsandbytes.optim.PagedAdamW8bit,
+        "adamw_8bit": bitsandbytes().optim.AdamW8bit,
+        "paged_adamw": bitsandbytes().optim.PagedAdamW32bit,
+        "paged_adamw_8bit": bitsandbytes().optim.PagedAdamW8bit,
     }[settings.name](groups, lr=lr, betas=settings.betas)
     steps, first = trainer.estimated_stepping_batches, trainer.global_step
     warmup = int(settings.warmup * steps) if math.isfinite(steps) else 0
@@ -169,4 +177,4 @@ def adamw_with_cosine_decay(module: LightningModule, settings: OptimSettings, lr
             return (step + 1) / (warmup + 1)
         return (1 + math.cos(math.pi * min((step - warmup) / max(steps - warmup, 1), 1))) / 2
 
-    return [optimizer], [{"scheduler": LambdaLR(optimizer, factor), "interval": "step"}]
+    return [optimizer], [{"scheduler": _Schedule(optimizer, factor), "interval": "step"}]

@@ -13,7 +13,7 @@ from lightning_rerank.errors import InputError
 from lightning_rerank.model.attention.packed import PACKABLE
 
 
-def world_of(trainer: Trainer) -> World:
+def world_of(trainer: Any) -> World:
     """Refuses a Trainer that cannot run a reranker."""
     strategy, device = trainer.strategy, trainer.strategy.root_device
     if trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
@@ -21,12 +21,27 @@ def world_of(trainer: Trainer) -> World:
             f"precision={trainer.precision!r}: scores and trained weights must stay in fp32, as "
             'half precision ties them. Use "bf16-mixed", "16-mixed" or "32-true".'
         )
+    if averaging := [
+        each for each in trainer.callbacks if "WeightAveraging" in str(type(each).__mro__)
+    ]:
+        raise InputError(
+            f"{type(averaging[0]).__name__} copies a module before our weights load, "
+            "so it cannot average them"
+        )
     if isinstance(strategy, SingleDeviceStrategy):
         return World(device)
     if not isinstance(strategy, DDPStrategy) or strategy.handles_gradient_accumulation:
         raise InputError(
             f"{type(strategy).__name__} cannot run a reranker. Use DDP or, to shard the weights, "
             f"{__name__}.ShardedStrategy."
+        )
+    if strategy._ddp_kwargs.get("static_graph"):
+        raise InputError(
+            "static_graph=True cannot serve batches that differ in their number of passes"
+        )
+    if isinstance(strategy, ShardedStrategy) and strategy._start_method != "popen":
+        raise InputError(
+            "ShardedStrategy cannot hand its weights back from spawned ranks: use a script"
         )
     kind: Any = "fsdp" if isinstance(strategy, ShardedStrategy) else "ddp"
     return World(device, kind, trainer.global_rank, trainer.world_size, trainer.num_nodes)
@@ -72,6 +87,13 @@ class ShardedStrategy(DDPStrategy, _StaysOnDevice):
     @property
     def _learner(self) -> Any:
         return self.lightning_module.learner  # type: ignore[union-attr]
+
+    def setup(self, trainer: Trainer) -> None:
+        if trainer.state.fn == "fit":
+            super().setup(trainer)
+        else:  # DDP would go on to broadcast the weights, which are slices by then.
+            self.accelerator.setup(trainer)  # type: ignore[union-attr]
+            self.model_to_device()
 
     def model_to_device(self) -> None:
         learner = self._learner

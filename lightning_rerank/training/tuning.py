@@ -53,6 +53,10 @@ class Tuning:
                 f"{settings.checkpoint} is tuned already. To tune again, give its scorer "
                 "and its base model in place of checkpoint="
             )
+        if settings.monitor != MEASURE or settings.callbacks or settings.loggers:
+            raise InputError(
+                "This scorer is tuned with no Trainer: drop monitor=, callbacks and loggers"
+            )
         self._settings, self._val, self._world = settings, val, world
         blueprint = Blueprint.from_settings(settings)
         if not settings.data.max_passage_tokens:

@@ -110,6 +110,15 @@ class Validation:
             return [rerank_together(lists, *ranking) for lists in orders]
 
 
+def validate_now(trainer: Any) -> None:
+    """Runs a fitting Trainer's validation loop out of turn, as Lightning runs its sanity check."""
+    loop, stage = trainer.fit_loop.epoch_loop.val_loop, trainer.state.stage
+    trainer.validating, loop.restarting = True, False
+    loop.run()
+    # Told that it has run, a loop that resumes at an epoch's end would skip all later epochs.
+    trainer.state.stage, loop._has_run = stage, False
+
+
 def with_verdict(
     metrics: dict[str, Any], caveats: Sequence[Caveat], measure: str
 ) -> dict[str, Any]:

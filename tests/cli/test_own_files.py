@@ -148,6 +148,13 @@ def test_nothing_of_an_earlier_result_passes_for_the_new_one(commands, written):
         assert not {"propensity.json", "eval"} & {each.name for each in Path("out").iterdir()}
 
 
+def test_overwriting_a_run_keeps_the_evaluation_of_another_model(commands, written):
+    with chdir(written("train")):
+        commands("evaluate", "output_dir=out/eval/other", "report=false")
+        commands("train", "data.test=null")
+        assert [each.name for each in Path("out/eval").iterdir()] == ["other"]
+
+
 def test_a_baseline_is_not_replaced_by_the_result(commands, written):
     with chdir(written("evaluate")), pytest.raises(SystemExit, match="would be replaced"):
         commands("evaluate", "baseline=out/run.trec")

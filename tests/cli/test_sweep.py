@@ -162,7 +162,9 @@ def test_a_pattern_that_matches_no_model_is_named(command):
 
 def test_submitit_runs_a_job_elsewhere(arguments, tmp_path):
     sweep = arguments(tmp_path / "sweep")
-    finish(start("-m", *sweep, "hydra/launcher=submitit_local", "seed=range(2,3)"))
+    finish(
+        start("-m", *sweep, "hydra/launcher=submitit_local", "seed=range(2,3)", cold=True)
+    )  # It knows a job by its pid.
     assert metrics(tmp_path / "sweep" / "seed-2")["steps"] == 3
 
 

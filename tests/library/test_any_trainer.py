@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
 from inspect import signature
 from pathlib import Path
 
@@ -10,7 +12,12 @@ import datasets
 import lightning as L
 import pytest
 import torch
-from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+from lightning.pytorch.callbacks import (
+    EarlyStopping,
+    LambdaCallback,
+    ModelCheckpoint,
+    StochasticWeightAveraging,
+)
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.tuner import Tuner
 
@@ -107,6 +114,7 @@ def test_precision_reaches_the_model_and_its_folder(fit, module):
 @pytest.mark.parametrize(
     ("own", "options", "message"),
     [
+        ({}, {"callbacks": [StochasticWeightAveraging(0.1)]}, "cannot average"),
         ({}, {"precision": "bf16-true"}, "must stay in fp32"),
         ({"scorer": "attention"}, {}, "nothing to train"),
         ({"loss": "lisnet"}, {}, "one of approx_ndcg"),
@@ -231,13 +239,73 @@ def test_our_callbacks_resume_to_the_bit_and_keep_the_best(fit):
         fit(callbacks=[KeepBest("whole")], max_steps=1)
 
 
+def test_a_resumed_run_validates_what_it_owed_and_refuses_other_settings(fit, module, data):
+    def run(own=None, lists=None, *others):
+        resume, stopping = ExactResume("run"), EarlyStopping("val/nDCG@10", mode="max")
+        fit(own, lists, resume.checkpoint, max_epochs=2, callbacks=[resume, stopping, *others])
+
+    with pytest.raises(ZeroDivisionError):
+        run(None, None, LambdaCallback(on_train_batch_end=lambda t, *_: 1 / (t.global_step - 6)))
+    with pytest.raises(InputError, match=r"lr was 0\.01, not 0\.02"):
+        run(module(lr=0.02))
+    with pytest.raises(InputError, match="lists have changed"):
+        run(None, data(val=data().settings.train))
+    validated = []
+    run(
+        module(tokens_per_pass=99),
+        None,
+        LambdaCallback(on_validation_end=lambda t, _: validated.append(t.global_step)),
+    )
+    assert validated == [4, 8]
+
+
+def test_a_finished_run_that_is_made_longer_learns_in_its_next_step(fit):
+    saving = {"callbacks": [ModelCheckpoint("run", "last")], "enable_checkpointing": True}
+    finished = fit(max_epochs=1, **saving)
+    assert not torch.equal(fit(max_steps=5, ckpt_path="run/last.ckpt"), finished)
+
+
+@pytest.mark.parametrize("propensity", ["online", "offline"])
+def test_a_loaded_checkpoint_trains_on_with_its_propensities(fit, module, data, propensity):
+    loss = {"_target_": losses.LambdaLoss(depths=[1, 3], shares=[0.5, 0.5]), "ips": {"shuffles": 1}}
+    saving = {"callbacks": [ModelCheckpoint("run", "last")], "enable_checkpointing": True}
+    fit(own := module(loss=loss, propensity=propensity), max_epochs=1, **saving)
+    fit(
+        more := RerankerModule.load_from_checkpoint("run/last.ckpt"), data(list_size=5), max_steps=1
+    )
+    before, after = own.learner.objective, more.learner.objective
+    assert after.losses[0].segments == before.losses[0].segments != []
+    added = after.propensity.expected.sum() - before.propensity.expected.sum()
+    assert (added > 1) == (propensity == "online")
+
+
+def test_a_saved_model_is_neither_contradicted_nor_lost(fit, module):
+    module(scorer="set").save_pretrained("adapter")
+    assert RerankerModule("adapter", scorer="set").learner.blueprint.adapter
+    for options in ({"scorer": "first"}, {"lora": None}, {"lora": {"r": 2}}):
+        with pytest.raises(InputError, match="has its own"):
+            RerankerModule("adapter", **options)
+    module(lora=None).save_pretrained("whole")
+    with pytest.raises(InputError, match="needs the weights in whole"):
+        RerankerModule("whole").save_pretrained("whole")
+    assert scores("whole")
+
+
+def test_nothing_starts_cuda_before_a_notebook_forks(base):
+    code = f"import sys, lightning_rerank as ours; ours.RerankerModule({str(base)!r}); "
+    code += "sys.exit('bitsandbytes' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 SCRIPT = """
 import sys
 import lightning as L
 from lightning_rerank import RankingDataModule, RerankerModule
+from lightning_rerank.training.strategies import ShardedStrategy
 
 if __name__ == "__main__":
     base, strategy = sys.argv[1:]
+    strategy = ShardedStrategy() if strategy == "sharded" else strategy
     module = RerankerModule(base, lr=0.01, tokens_per_pass=100)
     data = RankingDataModule("train.jsonl", "val.jsonl", limit=16, overlap="allow")
     options = {"accumulate_grad_batches": 2, "accelerator": "cpu", "logger": False}
@@ -248,7 +316,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "ddp_notebook"])
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_notebook", "sharded"])
 def test_two_ranks_train_as_one(fit, module, base, gold, strategy):
     for name in ("train.jsonl", "val.jsonl"):
         shutil.copy(gold / name, name)

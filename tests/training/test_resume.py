@@ -93,6 +93,16 @@ def test_sigterm_saves_the_step_it_came_in(stop_at, tmp_path, step, optimiser):
     assert_identical(resumed, stop_at(None, tmp_path / "whole", *overrides))
 
 
+@pytest.mark.parametrize("length", ["trainer.max_steps=6", "trainer.max_steps=null"])
+@pytest.mark.parametrize("every", [2, 3])
+def test_stops_at_the_ends_of_epochs_change_nothing(stop_at, tmp_path, length, every):
+    overrides = [*NOISY, "data.limit=8", "trainer.max_epochs=3", length, f"validate_every={every}"]
+    for step in (2, 3, 4):
+        stop_at(step, tmp_path / "run", *overrides)
+    resumed = stop_at(None, tmp_path / "run", *overrides)
+    assert_identical(resumed, stop_at(None, tmp_path / "whole", *overrides))
+
+
 def test_a_run_goes_on_with_other_devices_and_another_logger(stop_at, tmp_path):
     folder, fsdp = tmp_path / "run", ["trainer=fsdp", "trainer.devices=2"]
     stop_at(1, folder)

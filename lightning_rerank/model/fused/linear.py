@@ -15,6 +15,8 @@ from torch.nn.functional import linear
 
 from lightning_rerank.model.quantization import bitsandbytes
 
+bitsandbytes()  # Before PEFT imports it, for the classes below.
+
 ADAPTER = "default"
 
 _LEAST_RETAINED = 0.98
@@ -67,7 +69,7 @@ class FusedLoraLinear(FusedLora, lora.Linear):
 class FusedLora4bit(FusedLora, lora.Linear4bit):
     def frozen_weight(self, dtype: torch.dtype) -> Tensor:
         packed: Any = self.weight
-        return bitsandbytes.functional.dequantize_4bit(packed.data, packed.quant_state).to(dtype)
+        return bitsandbytes().functional.dequantize_4bit(packed.data, packed.quant_state).to(dtype)
 
 
 class FusedLora8bit(FusedLora, lora.Linear8bitLt):
