@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
-from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.columns import Report
 from lightning_rerank.data.lists import Qrels, RankingList
 from lightning_rerank.data.readers import ReadOptions, is_collection, stream_lists
 from lightning_rerank.data.readers.collection import open_qrels

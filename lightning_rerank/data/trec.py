@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.files.columns import DOCID, LABEL, QID, Chosen, Schema
+from lightning_rerank.data.files.columns import DOCID, LABEL, QID, Chosen, Report, Schema
 from lightning_rerank.data.files.grids import Row, UnknownColumns, grid_rows
-from lightning_rerank.data.files.headerless import run_layouts
+from lightning_rerank.data.files.headers import run_layouts
 from lightning_rerank.data.files.records import open_records
-from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.rows import read_rows
 from lightning_rerank.data.files.workbooks import is_workbook
 from lightning_rerank.data.lines import locate, read_lines

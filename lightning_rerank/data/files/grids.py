@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lightning_rerank.data.files import workbooks
-from lightning_rerank.data.files.columns import Chosen, Columns, Schema
+from lightning_rerank.data.files.columns import Chosen, Columns, Report, Schema
 from lightning_rerank.data.files.delimited import (
     DELIMITERS,
     HEAD_ROWS,
@@ -14,9 +14,14 @@ from lightning_rerank.data.files.delimited import (
     read_cells,
     read_head,
 )
-from lightning_rerank.data.files.headerless import is_no_name
-from lightning_rerank.data.files.headers import Start, below_title, find_start, spellings, trimmed
-from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.headers import (
+    Start,
+    below_title,
+    find_start,
+    is_no_name,
+    spellings,
+    trimmed,
+)
 from lightning_rerank.data.files.values import NUMBERS, as_number, is_number
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.run import SplitName

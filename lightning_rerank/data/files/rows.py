@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from lightning_rerank.data.files.columns import Chosen, Columns, Schema
+from lightning_rerank.data.files.columns import Chosen, Columns, Report, Schema
 from lightning_rerank.data.files.grids import Row, UnknownColumns, grid_rows
 from lightning_rerank.data.files.records import Record, open_records
-from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.values import NUMBERS, as_number, as_text
 from lightning_rerank.errors import InputError
 from lightning_rerank.settings.run import SplitName

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from lightning_rerank.data.files.columns import words
+from lightning_rerank.data.files.columns import Report, words
 from lightning_rerank.data.files.delimited import Cells
-from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.values import as_text
 from lightning_rerank.data.lines import starts_with
 from lightning_rerank.errors import InputError

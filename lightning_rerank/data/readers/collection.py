@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lightning_rerank.data.files import columns
+from lightning_rerank.data.files.columns import Report
 from lightning_rerank.data.files.grids import Row, UnknownColumns
-from lightning_rerank.data.files.headerless import id_and
-from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.headers import id_and
 from lightning_rerank.data.files.rows import read_rows
 from lightning_rerank.data.lists import Candidate, Qrels
 from lightning_rerank.data.readers import irds

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.files.columns import Chosen
+from lightning_rerank.data.files.columns import Chosen, Report
 from lightning_rerank.data.files.grids import Row, UnknownColumns, grid_rows
 from lightning_rerank.data.files.records import open_records
-from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.readers.candidates import check_candidates
 from lightning_rerank.data.readers.collection import is_collection

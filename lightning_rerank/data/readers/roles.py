@@ -11,7 +11,7 @@ from lightning_rerank.data.files.columns import (
     Schema,
     key,
 )
-from lightning_rerank.data.files.headerless import list_layouts
+from lightning_rerank.data.files.headers import list_layouts
 from lightning_rerank.errors import InputError
 
 _POSITIVE = "(positive|pos)"

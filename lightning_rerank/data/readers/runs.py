@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.columns import Report
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers import irds
 from lightning_rerank.data.readers.candidates import MAX_CANDIDATES, in_neutral_order

@@ -5,14 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lightning_rerank.data.files.columns import Report
 from lightning_rerank.data.files.grids import Row, UnknownColumns
 from lightning_rerank.data.files.records import Record
-from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.rows import RecordRows
 from lightning_rerank.data.lists import RankingList
 from lightning_rerank.data.readers.candidates import contrasted
-from lightning_rerank.data.readers.contrastive import Swift, Tevatron
-from lightning_rerank.data.readers.conversations import Conversation
+from lightning_rerank.data.readers.contrastive import Conversation, Swift, Tevatron
 from lightning_rerank.data.readers.options import ReadOptions
 from lightning_rerank.data.readers.passages import candidates_at, has_sides, is_whole
 from lightning_rerank.data.readers.requests import (

@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.columns import Report
 from lightning_rerank.data.lists import Candidate, RankingList
 from lightning_rerank.data.readers.candidates import (
     MAX_CANDIDATES,
@@ -20,7 +20,6 @@ from lightning_rerank.data.readers.candidates import (
 from lightning_rerank.data.readers.collection import open_corpus
 from lightning_rerank.data.readers.options import ReadOptions
 from lightning_rerank.data.readers.parts import Part, Shape
-from lightning_rerank.data.readers.ratings import Scale
 from lightning_rerank.data.readers.runs import Texts
 from lightning_rerank.data.readers.spool import Spool
 from lightning_rerank.errors import InputError
@@ -28,6 +27,8 @@ from lightning_rerank.errors import InputError
 _SAMPLE = 200  # Lists that show what kind of table this is.
 _LABELLED = (Shape.PAIRS, Shape.ARRAYS, Shape.IDS)
 _PRINTED_LIST = re.compile(r"""\[(['"].*['"])?]""", re.DOTALL)
+
+_SCALE = {halves / 2 for halves in range(2, 21)}
 
 
 def table_lists(
@@ -156,3 +157,38 @@ def _ordered(
         notes["lists are put in a neutral order, as the table is sorted by label"] += 1
         return in_neutral_order(candidates)
     return numbered(candidates)
+
+
+class Scale:
+    """The labels of a whole table."""
+
+    def __init__(self) -> None:
+        self._labels: set[float] = set()
+
+    def add(self, candidates: Iterable[Candidate]) -> None:
+        self._labels.update([each.label for each in candidates if each.label is not None])
+        if len(self._labels) > 10 * len(_SCALE):  # Enough are kept to show that they are no stars.
+            self._labels = set(sorted(self._labels)[: 2 * len(_SCALE)])
+
+    def lowest_rating(self, report: Report) -> float:
+        """What to take from each label to make it a grade."""
+        labels, roles = self._labels, report.roles
+        if not labels or "gain" in roles:
+            return 0
+        if "rating" in roles and any("." not in name for name in roles.get("label", ())):
+            raise InputError(f"{report.path}: it has both ratings and labels; give each a file")
+        [name, *_] = roles.get("rating") or roles.get("label") or ["label"]
+        may_be_ratings = len(labels) > 1 and min(labels) == 1 and labels <= _SCALE
+        if "rating" in roles or (may_be_ratings and max(labels) >= 4):
+            if lowest := min(max(min(labels), 0), 1):
+                report.warn(
+                    f"{report.path}: {name!r} holds ratings, so {lowest:g} becomes grade 0, which "
+                    "is no answer. To take its numbers as they stand, give it the role gain."
+                )
+            return lowest
+        if len(labels) > 1 and min(labels) >= 1 and max(labels) <= max(_SCALE):
+            report.warn(
+                f"{report.path}: {name!r} runs from {min(labels):g} to {max(labels):g}, so every "
+                "passage is an answer. If 1 means that it is none, give the column the role rating."
+            )
+        return 0

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from lightning_rerank.data.files.columns import Report
 from lightning_rerank.data.files.grids import Row
 from lightning_rerank.data.files.records import open_records
-from lightning_rerank.data.files.report import Report
 from lightning_rerank.data.files.workbooks import is_workbook
 from lightning_rerank.data.lines import read_lines
 from lightning_rerank.errors import InputError

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from lightning_rerank.data.files.columns import Chosen, key, words
-from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.columns import Chosen, Report, key, words
 from lightning_rerank.data.readers.options import ReadOptions
 from lightning_rerank.data.readers.parts import Part
 from lightning_rerank.errors import InputError

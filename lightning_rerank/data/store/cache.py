@@ -12,7 +12,7 @@ import msgspec
 from filelock import FileLock
 
 from lightning_rerank.data.files import huggingface
-from lightning_rerank.data.files.report import Report
+from lightning_rerank.data.files.columns import Report
 from lightning_rerank.data.files.workbooks import file_and_sheet
 from lightning_rerank.data.labelling import read_labelled
 from lightning_rerank.data.readers import ReadOptions, irds
