@@ -88,7 +88,8 @@ class RunFolder:
             self._config.write(draft)
             earlier = Basis.read(self.path) or Basis()
             (basis | earlier | Basis({_JOB: _scheduled_job()[0]})).write(draft)
-        ledger.claim([LOG_FILE])
+        if self._settings.scorer.trainable:
+            ledger.claim([LOG_FILE])
 
     def finish(self, metrics: dict[str, Any]) -> None:
         final = Basis(inputs={FINAL_MODEL: model_version(self.path / BEST_MODEL)})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from tests.runs import metrics
@@ -58,7 +58,18 @@ def commands(command, arguments, base, gold, trained, tmp_path_factory):
         "compare": ["compare", trained, "-o", "out/table.md", "-o", "out/plot.svg"],
         "export": ["export", trained / "model", "out/model"],
     }
-    return lambda name, *more: command(*lines[name], *more)
+
+    def run(name, *more, overwrite=True):
+        command(
+            *(
+                each
+                for each in lines[name]
+                if overwrite or "overwrite" not in str(each).split("/")[0]
+            ),
+            *more,
+        )
+
+    return run
 
 
 @pytest.fixture(scope="module")
@@ -94,20 +105,28 @@ def everywhere():
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-@settings(max_examples=3, phases=[Phase.generate])
-@given(st.booleans(), st.lists(st.sampled_from(TELLING), unique=True, min_size=8, max_size=12))
-def test_planted_files_survive(commands, written, tmp_path_factory, name, is_first, telling):
+@settings(max_examples=2, phases=[Phase.explicit, Phase.generate])
+@example(is_first=True, overwrite=True, telling=TELLING)
+@example(is_first=False, overwrite=True, telling=TELLING)
+@given(
+    is_first=st.booleans(),
+    overwrite=st.booleans(),
+    telling=st.sets(st.sampled_from(TELLING), min_size=4),
+)
+def test_planted_files_survive(
+    commands, written, tmp_path_factory, name, is_first, overwrite, telling
+):
     """A refusal must name one of them. That one is taken away, until the command succeeds."""
     with chdir(tmp_path_factory.mktemp("new") if is_first else written(name)):
-        planted = plant([*everywhere(), *telling])
+        planted = plant([*everywhere(), *sorted(telling)])
         while True:
             before, refusal = contents("out"), ""
             try:
-                commands(name)
+                commands(name, overwrite=overwrite)
             except SystemExit as error:
                 refusal = str(error)
             assert planted.items() <= contents("out").items()
-            if not refusal or (name == "export" and "out/model already exists" in refusal):
+            if not refusal or ("already" in refusal and (name == "export" or not overwrite)):
                 break
             assert before.items() <= contents("out").items()
             (named,) = (path for path in planted if f"{path} was not written by" in refusal)

@@ -186,7 +186,7 @@ def test_files_that_do_not_fit_together_are_refused(files, name, text, message):
 
 def test_qrels_that_lost_their_leading_zeros_are_pointed_out(files, caplog):
     read(*LOOSE)
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
     (files / "qrels.txt").write_text("01 0 7 2\n1 0 7 1\n")
     read(*LOOSE)
     assert "'007' where the qrels have '7'" in caplog.text

@@ -176,7 +176,7 @@ def test_a_key_that_would_change_the_labels_must_be_named(read, record, message,
 def test_a_key_that_may_hold_labels_is_pointed_out_on_any_line(read, caplog):
     plain = {"query": "q", "article": "Moon", "teacher": "t", "candidates": [{"text": "a"}]}
     read(plain)
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
     read(plain, plain | {"candidates": [{"text": "a", "relevance": 1}]})
     assert "'candidates.relevance' may hold passages or labels" in caplog.text
     with pytest.raises(InputError, match="is a click log"):

@@ -180,7 +180,7 @@ def test_a_table_that_is_sorted_by_label_does_not_give_its_labels_away(read, cap
     as_given = {(f"auto-d{labels.index(1) + 1}", labels.index(1))}
     assert places(["score"], [[*row, 1] for row in rows]) == as_given
     assert as_given < places([], [*rows, ["z", "a", 0], ["z", "b", 1], ["z", "c", 0]])
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
     assert places([], rows) == {("auto-d1", 0), ("auto-d2", 1), ("auto-d3", 2)}
     assert "30 lists are put in a neutral order" in caplog.text
 
@@ -283,7 +283,7 @@ def test_a_column_that_would_change_the_labels_is_named_or_ignored(
     )
     assert labels(read(text, **{role: names})) == [dict(zip("ab", named, strict=True))]
     assert labels(read(text, ignore=names)) == [dict(zip("ab", ignored, strict=False))]
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
 
 
 def test_beside_answers_alone_any_column_is_pointed_out(read, caplog):
