@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+PIP_INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
-.PHONY: install quickstart test lint bench
+.PHONY: install quickstart test pytest test-slow lint bench
 
 install: .venv/installed
 
@@ -16,8 +17,14 @@ quickstart: install
 	$(BIN)/python train.py experiment=quickstart $(ARGS)
 	$(BIN)/python evaluate.py experiment=quickstart checkpoint=outputs/quickstart/model
 
-test: lint
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+test: lint pytest
+
+pytest: install
+	$(PYTEST) -m "not slow"
+
+# More processes, launchers and losses, for changes to training, ranks or the benchmarks.
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

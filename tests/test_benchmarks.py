@@ -14,6 +14,7 @@ from lightning_rerank.data.splits import Split
 from tests import tiny, warm
 
 
+@pytest.mark.slow
 def test_every_contestant_runs_on_a_random_model_with_no_data_at_hand():
     device = "cuda" if torch.cuda.is_available() else "cpu"
     arguments = [

@@ -2,6 +2,7 @@
 
 import json
 import random
+from copy import deepcopy
 from functools import cache
 from string import ascii_uppercase
 
@@ -88,6 +89,11 @@ def save_base(folder, architecture="llama", **changes):
 
 
 def settings(*overrides):
+    return deepcopy(_composed(*overrides))
+
+
+@cache
+def _composed(*overrides):
     with initialize_config_dir(str(CONF), version_base="1.3"):
         return read_config(compose("train", list(overrides)), RunSettings)[0]
 

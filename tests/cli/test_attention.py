@@ -141,6 +141,7 @@ def test_lists_longer_than_the_window_are_tuned_on_in_parts(tune, tmp_path, caps
     assert int(re.search(r"Running .* on (\d+) prompts", printed)[1]) > 45
 
 
+@pytest.mark.slow
 def test_two_ranks_choose_what_one_does(tuned, untuned, val, tmp_path):
     ranks = ["trainer=ddp", "trainer.devices=2", "trainer.accelerator=cpu", "scorer.keep=3"]
     runs.finish(runs.start(*untuned, *ranks, f"data.val={val}", f"output_dir={tmp_path}"))

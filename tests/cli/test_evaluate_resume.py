@@ -21,6 +21,7 @@ def results(folder):
     return values, (folder / "run.trec").read_text()
 
 
+@pytest.mark.slow
 def test_an_audit_that_was_killed_goes_on_with_two_ranks(command, trained, gold, tmp_path, capfd):
     shared = [f"checkpoint={trained / 'model'}", f"data.test={gold / 'train.jsonl'}"]
     shared += ["data.limit=60", "audit=true", "model.tokens_per_pass=300", "report=false"]

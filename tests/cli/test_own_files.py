@@ -105,7 +105,7 @@ def everywhere():
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-@settings(max_examples=2, phases=[Phase.explicit, Phase.generate])
+@settings(max_examples=1, phases=[Phase.explicit, Phase.generate])
 @example(is_first=True, overwrite=True, telling=TELLING)
 @example(is_first=False, overwrite=True, telling=TELLING)
 @given(

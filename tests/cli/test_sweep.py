@@ -19,6 +19,7 @@ def finished(folder):
     return {path.parent.name: path.stat().st_mtime_ns for path in folder.glob("*/metrics.json")}
 
 
+@pytest.mark.slow
 def test_a_sweep_under_ddp_leaves_four_runs_and_one_table(arguments, command, tmp_path, capsys):
     sweep, grid = tmp_path / "sweep", ["loss=listnet,pairwise", "seed=1,2"]
     offline = ["logger=wandb", "logger.options.mode=offline"]
@@ -65,6 +66,7 @@ def test_a_failed_job_loses_no_other_and_a_rerun_does_only_what_is_left(train, t
     assert after == before
 
 
+@pytest.mark.slow
 def test_a_job_that_fails_on_every_rank_of_a_launcher_loses_no_other(arguments, tmp_path):
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
     sweep = arguments(tmp_path / "sweep", "optim.lr=1e30,0.01")
@@ -160,6 +162,7 @@ def test_a_pattern_that_matches_no_model_is_named(command):
         command("evaluate", "checkpoint=typo/*/model")
 
 
+@pytest.mark.slow
 def test_submitit_runs_a_job_elsewhere(arguments, tmp_path):
     sweep = arguments(tmp_path / "sweep")
     finish(

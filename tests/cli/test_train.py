@@ -134,6 +134,7 @@ def python(*args, cwd):
     )
 
 
+@pytest.mark.slow
 def test_with_no_data_given_it_trains_on_the_embedded_data_and_logs_to_wandb(base, tmp_path):
     short = ["data.limit=4", "data.max_passage_tokens=8", "name=run", f"model.name={base}"]
     result = python(

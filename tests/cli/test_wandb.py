@@ -48,6 +48,7 @@ def test_a_failed_run_shows_as_failed(train, tmp_path):
     assert wandb_records(tmp_path)["exit"][0].exit_code == 1
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_the_same_run(arguments, train, tmp_path):
     overrides = [*OFFLINE, "trainer.max_steps=150", "validate_every=30"]
     process = start(*arguments(tmp_path, *overrides))
@@ -66,6 +67,7 @@ def test_with_no_key_it_does_not_wait_at_a_terminal(arguments, tmp_path):
     assert b"W&B is offline for this run" in os.read(keyboard, 4096)
 
 
+@pytest.mark.slow
 def test_with_no_server_it_goes_on_offline(arguments, tmp_path):
     environment = account(tmp_path, KEY, free_port())
     soon = "+logger.options.settings.init_timeout=2"
@@ -97,6 +99,7 @@ class Service(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.mark.slow
 def test_a_connection_that_dies_during_the_run_does_not_hang_it(arguments, tmp_path):
     soon = ["+logger.options.settings.finish_timeout=2", "trainer.max_steps=20"]
     with ThreadingHTTPServer(("127.0.0.1", 0), Service) as server:

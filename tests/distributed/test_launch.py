@@ -59,6 +59,7 @@ def test_a_sweep_goes_on_after_a_job_that_fails_on_every_rank(srun, arguments, t
 
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_no_rank_copies_its_model_to_the_host_at_the_end(train, tmp_path, monkeypatch, strategy):
+    monkeypatch.setattr("lightning.LightningModule.cpu", None)  # This process imports it too.
     (tmp_path / "never_copied.py").write_text(LOSS_THAT_IS_NEVER_COPIED)
     monkeypatch.chdir(tmp_path)
     run = train(tmp_path / "run", "loss._target_=never_copied.Loss", f"trainer={strategy}")

@@ -37,7 +37,10 @@ def assert_same_run(folder, reference):
     assert len(Reranker.from_pretrained(folder / "model").rank("q", ["a", "b"])) == 2
 
 
-@pytest.mark.parametrize(("strategy", "cold"), [("ddp", True), ("fsdp", False)])
+@pytest.mark.parametrize(
+    ("strategy", "cold"),
+    [("ddp", False), ("fsdp", False), pytest.param("ddp", True, marks=pytest.mark.slow)],
+)
 def test_two_ranks_train_as_one(arguments, uneven, alone, tmp_path, strategy, cold):
     finish(start(*arguments(tmp_path, *uneven, f"trainer={strategy}", TWO), cold=cold))
     assert_same_run(tmp_path, alone)
@@ -51,12 +54,14 @@ def test_two_ranks_train_as_one(arguments, uneven, alone, tmp_path, strategy, co
         "trainer=fsdp scorer=set loss=ordinal",
     ],
 )
+@pytest.mark.slow
 def test_idle_ranks_extra_passes_and_a_loss_with_weights(train, uneven, tmp_path, overrides):
     strategy, *rest = overrides.split()
     reference = train(tmp_path / "one", *uneven, *rest)
     assert_same_run(train(tmp_path / "two", *uneven, *rest, strategy, TWO), reference)
 
 
+@pytest.mark.slow
 def test_fsdp_fine_tunes_every_weight(train, base, uneven, tmp_path):
     full = ["model.lora=null", "augmentation=none"]  # With passes between backward and update.
     one = train(tmp_path / "one", *uneven, *full)
@@ -66,6 +71,7 @@ def test_fsdp_fine_tunes_every_weight(train, base, uneven, tmp_path):
     assert len(Reranker.from_pretrained(two / "model").rank("q", ["a", "b"])) == 2
 
 
+@pytest.mark.slow
 def test_two_torchrun_nodes_train_as_one(arguments, uneven, alone, tmp_path):
     torchrun = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
@@ -79,6 +85,7 @@ def test_two_torchrun_nodes_train_as_one(arguments, uneven, alone, tmp_path):
     assert_same_run(tmp_path, alone)
 
 
+@pytest.mark.slow
 def test_two_tasks_of_srun_under_salloc_train_as_one(arguments, uneven, alone, tmp_path, srun):
     first, _ = map(finish, srun(*arguments(tmp_path, *uneven, "trainer=fsdp")))
     assert "fsdp on 2 × cpu" in first

@@ -316,7 +316,9 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "ddp_notebook", "sharded"])
+@pytest.mark.parametrize(
+    "strategy", ["ddp", "ddp_notebook", pytest.param("sharded", marks=pytest.mark.slow)]
+)
 def test_two_ranks_train_as_one(fit, module, base, gold, strategy):
     for name in ("train.jsonl", "val.jsonl"):
         shutil.copy(gold / name, name)

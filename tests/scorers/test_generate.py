@@ -169,6 +169,7 @@ def test_every_schedule_runs_on_written_orders(learned, schedule):
     assert schedule != "auto" or hits[0].text == "piano gold"  # It has only seen lists of four.
 
 
+@pytest.mark.slow
 def test_two_sharded_ranks_train_and_decode_as_one(train, gold, tmp_path):
     options = [GENERATE, f"data.val={gold / 'uneven.jsonl'}", "data.val_limit=3"]
     options += ["model.tokens_per_pass=40", "validate_every=3", "depth=4", "optim.lr=0.002"]

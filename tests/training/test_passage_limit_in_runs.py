@@ -41,6 +41,7 @@ def test_a_resumed_run_does_not_choose_again(train, options, tmp_path):
     run = train(tmp_path, *options)
     saved = checkpoint(run) | {"validations": []}
     saved["facts"]["max_passage_tokens"] = 96
+    del saved["basis"]
     torch.save(saved, run / "checkpoints" / "last.ckpt")
     (run / "metrics.json").unlink()
     shutil.rmtree(run / "model")

@@ -48,9 +48,9 @@ def test_gradients_are_the_dequantised_models_after_validation(wide, device, pre
             torch.nn.init.normal_(weight, std=0.02)
         value = weight.data
         if value.dtype == torch.uint8:
-            value = bitsandbytes.functional.dequantize_4bit(value, weight.quant_state)
+            value = bitsandbytes().functional.dequantize_4bit(value, weight.quant_state)
         elif value.dtype == torch.int8:
-            value = bitsandbytes.functional.int8_vectorwise_dequant(value, weight.SCB)
+            value = bitsandbytes().functional.int8_vectorwise_dequant(value, weight.SCB)
         plain.backbone.get_parameter(name).data.copy_(value)
     assert sum(weight.itemsize == 1 for weight in quantized.backbone.parameters()) == 14
 
@@ -92,6 +92,7 @@ def test_a_paged_optimiser_steps_as_its_plain_twin(train, wide, tmp_path, optimi
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_nf4_under_ddp_trains_as_alone(train, wide, tmp_path, device):
     qlora = [f"model.name={wide}", "model.quantization=nf4", "optim.name=adamw_8bit"]
     qlora.append(f"trainer.accelerator={device}")

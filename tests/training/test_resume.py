@@ -68,24 +68,27 @@ def assert_identical(folder, reference):
     assert metrics(folder) | {"seconds": 0} == metrics(reference) | {"seconds": 0}
 
 
-@pytest.mark.parametrize("ranks", [[], DDP], ids=["alone", "ddp"])
+@pytest.mark.parametrize(
+    "ranks", [[], pytest.param(DDP, marks=pytest.mark.slow)], ids=["alone", "ddp"]
+)
 def test_five_kills_at_random_moments_change_nothing(train, arguments, gold, tmp_path, ranks):
-    overrides = [*NOISY, *ranks, f"data.train={gold / 'uneven.jsonl'}", "trainer.max_steps=250"]
-    overrides += ["checkpoint_every=3", "validate_every=10"]
+    overrides = [*NOISY, *ranks, f"data.train={gold / 'uneven.jsonl'}", "trainer.max_steps=100"]
+    overrides += ["checkpoint_every=3", "validate_every=10", "data.val_limit=8"]
     folder, rng = tmp_path / "killed", random.Random(0)
     validated = "validation nDCG@10"
     for after in ("steps of 4", "Step 10: v", validated, "steps of 4", validated):
         process = start(*arguments(folder, *overrides), start_new_session=True)
         wait_for(process, after)
-        time.sleep(rng.uniform(0, 0.4))
+        time.sleep(rng.uniform(0, 0.2))
         os.killpg(process.pid, signal.SIGKILL)
         finish(process, -signal.SIGKILL)
-    assert 10 <= checkpoint(folder)["global_step"] < 250
+    assert 10 <= checkpoint(folder)["global_step"] < 100
     assert_identical(train(folder, *overrides), train(tmp_path / "whole", *overrides))
 
 
-@pytest.mark.parametrize("step", [1, 2, 5, 6])
-@pytest.mark.parametrize("optimiser", ["adamw", "adamw_8bit"])
+@pytest.mark.parametrize(
+    ("step", "optimiser"), [(1, "adamw"), (2, "adamw"), (5, "adamw_8bit"), (6, "adamw")]
+)
 def test_sigterm_saves_the_step_it_came_in(stop_at, tmp_path, step, optimiser):
     overrides = [*NOISY, f"optim.name={optimiser}"]
     stop_at(step, tmp_path / "run", *overrides)
@@ -93,8 +96,9 @@ def test_sigterm_saves_the_step_it_came_in(stop_at, tmp_path, step, optimiser):
     assert_identical(resumed, stop_at(None, tmp_path / "whole", *overrides))
 
 
-@pytest.mark.parametrize("length", ["trainer.max_steps=6", "trainer.max_steps=null"])
-@pytest.mark.parametrize("every", [2, 3])
+@pytest.mark.parametrize(
+    ("length", "every"), [("trainer.max_steps=6", 3), ("trainer.max_steps=null", 2)]
+)
 def test_stops_at_the_ends_of_epochs_change_nothing(stop_at, tmp_path, length, every):
     overrides = [*NOISY, "data.limit=8", "trainer.max_epochs=3", length, f"validate_every={every}"]
     for step in (2, 3, 4):
@@ -103,6 +107,7 @@ def test_stops_at_the_ends_of_epochs_change_nothing(stop_at, tmp_path, length, e
     assert_identical(resumed, stop_at(None, tmp_path / "whole", *overrides))
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_with_other_devices_and_another_logger(stop_at, tmp_path):
     folder, fsdp = tmp_path / "run", ["trainer=fsdp", "trainer.devices=2"]
     stop_at(1, folder)

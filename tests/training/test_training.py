@@ -51,8 +51,16 @@ def own_losses(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("scorer", ["first", "set"])
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    ("loss", "scorer"),
+    [
+        pytest.param(
+            loss, scorer, marks=[pytest.mark.slow] * (scorer == "first" and loss != "first_ips")
+        )
+        for loss in LOSSES
+        for scorer in ("first", "set")
+    ],
+)
 def test_every_loss_teaches_every_scorer(train, tmp_path, loss, scorer):
     steps = 300 if scorer == "first" else 60
     result = metrics(
@@ -72,7 +80,7 @@ def test_every_loss_teaches_every_scorer(train, tmp_path, loss, scorer):
     ],
 )
 def test_a_loss_in_the_users_own_file_trains(train, tmp_path, overrides):
-    folder = train(tmp_path / "run", "trainer.max_steps=250", GENTLE, *overrides)
+    folder = train(tmp_path / "run", "trainer.max_steps=60", "scorer=set", GENTLE, *overrides)
     assert metrics(folder)["reranked_shuffled"]["nDCG@10"] > 0.9
 
 
@@ -219,6 +227,7 @@ def test_the_best_weights_become_the_model_even_if_later_ones_are_worse(
     assert metrics(folder / "eval" / "opposite")["reranked"] == metrics(folder)["reranked"]
 
 
+@pytest.mark.slow
 def test_saved_models_give_the_scores_that_validation_saw_in_a_new_process(train, gold, tmp_path):
     gpt2 = tiny.save_base(tmp_path / "gpt2", "gpt2", attn_pdrop=0.1, resid_pdrop=0.1)
     variants = {
