@@ -10,6 +10,8 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP_INSTALL) --editable ".[dev]"
+	@# On every core, where pip would use one. Some libraries ship files for other Pythons.
+	-$(BIN)/python -m compileall -qq -j 0 .venv/lib
 	touch $@
 
 # To replace an earlier run: make quickstart ARGS=overwrite=true

@@ -36,6 +36,7 @@ def test_the_wheel_carries_every_config_and_template(wheel):
         assert not wanted - set(archive.namelist())
 
 
+@pytest.mark.slow
 def test_installed_commands_run_in_an_empty_folder_with_a_users_configs(wheel, arguments, tmp_path):
     site, work, experiments = tmp_path / "site", tmp_path / "work", tmp_path / "conf" / "experiment"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, wheel)

@@ -83,6 +83,7 @@ def test_paths_that_differ_get_folders_that_differ(train, gold, tmp_path):
 
 
 @pytest.mark.parametrize(("experiment", "jobs"), [("ablate_losses", 7), ("ablate_debiasing", 6)])
+@pytest.mark.slow
 def test_the_shipped_ablations_run_and_compare(train, command, tmp_path, capsys, experiment, jobs):
     sweep = train(tmp_path / "sweep", f"experiment={experiment}", "seed=1", "data.limit=8")
     assert len(finished(sweep)) == jobs
@@ -129,6 +130,7 @@ def test_a_sweep_of_tests_leaves_out_unfinished_runs_and_does_nothing_twice(trai
     assert len(finished(Path("apart"))) == 2
 
 
+@pytest.mark.slow
 def test_a_sweeps_validation_rankings_are_scored_on_other_labels(train, command, capsys):
     sweep = train(Path("sweep"), "-m", "seed=1,2,3")
     (sweep / "seed-3" / "metrics.json").unlink()

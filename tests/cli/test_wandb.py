@@ -59,6 +59,7 @@ def test_a_resumed_run_is_the_same_run(arguments, train, tmp_path):
     assert first.run_id == second.run_id
 
 
+@pytest.mark.slow
 def test_with_no_key_it_does_not_wait_at_a_terminal(arguments, tmp_path):
     environment = account(tmp_path, "", free_port()) | {"TERM": "xterm"}
     keyboard, terminal = os.openpty()
@@ -121,6 +122,7 @@ def test_a_connection_that_dies_during_the_run_does_not_hang_it(arguments, tmp_p
     [(Service.refused, "400"), (b"createRunFiles", "validation error")],
     ids=["a late answer", "an answer that makes no sense"],
 )
+@pytest.mark.slow
 def test_a_models_upload_is_waited_for_and_never_stops_the_job(
     arguments, tmp_path, monkeypatch, refused, reason
 ):

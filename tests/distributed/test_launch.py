@@ -50,6 +50,7 @@ def test_a_rank_that_fails_alone_does_not_wait_for_its_peers_collective(srun, tm
     assert "A rank failed" in finish(waiting, 1)
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_on_after_a_job_that_fails_on_every_rank(srun, arguments, tmp_path):
     for task in srun("-m", *arguments(tmp_path, "optim.lr=1e30,0.01")):
         assert "Try a lower optim.lr" in finish(task, 1)
@@ -58,6 +59,7 @@ def test_a_sweep_goes_on_after_a_job_that_fails_on_every_rank(srun, arguments, t
 
 
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+@pytest.mark.slow
 def test_no_rank_copies_its_model_to_the_host_at_the_end(train, tmp_path, monkeypatch, strategy):
     monkeypatch.setattr("lightning.LightningModule.cpu", None)  # This process imports it too.
     (tmp_path / "never_copied.py").write_text(LOSS_THAT_IS_NEVER_COPIED)

@@ -108,6 +108,7 @@ def test_ranks_never_train_different_jobs_together(arguments, gold, tmp_path):
     assert not (tmp_path / "sweep").exists()
 
 
+@pytest.mark.slow
 def test_two_ranks_evaluate_an_odd_number_of_queries_as_one(command, alone, gold, tmp_path):
     test = [f"checkpoint={alone / 'model'}", f"data.test={gold / 'uneven.jsonl'}"]
     test += ["model.tokens_per_pass=200", "trainer.accelerator=cpu"]

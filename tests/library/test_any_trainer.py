@@ -291,6 +291,7 @@ def test_a_saved_model_is_neither_contradicted_nor_lost(fit, module):
     assert scores("whole")
 
 
+@pytest.mark.slow
 def test_nothing_starts_cuda_before_a_notebook_forks(base):
     code = f"import sys, lightning_rerank as ours; ours.RerankerModule({str(base)!r}); "
     code += "sys.exit('bitsandbytes' in sys.modules)"
@@ -317,7 +318,8 @@ if __name__ == "__main__":
 
 
 @pytest.mark.parametrize(
-    "strategy", ["ddp", "ddp_notebook", pytest.param("sharded", marks=pytest.mark.slow)]
+    "strategy",
+    ["ddp_notebook", *(pytest.param(each, marks=pytest.mark.slow) for each in ("ddp", "sharded"))],
 )
 def test_two_ranks_train_as_one(fit, module, base, gold, strategy):
     for name in ("train.jsonl", "val.jsonl"):

@@ -68,9 +68,8 @@ def assert_identical(folder, reference):
     assert metrics(folder) | {"seconds": 0} == metrics(reference) | {"seconds": 0}
 
 
-@pytest.mark.parametrize(
-    "ranks", [[], pytest.param(DDP, marks=pytest.mark.slow)], ids=["alone", "ddp"]
-)
+@pytest.mark.parametrize("ranks", [[], DDP], ids=["alone", "ddp"])
+@pytest.mark.slow
 def test_five_kills_at_random_moments_change_nothing(train, arguments, gold, tmp_path, ranks):
     overrides = [*NOISY, *ranks, f"data.train={gold / 'uneven.jsonl'}", "trainer.max_steps=100"]
     overrides += ["checkpoint_every=3", "validate_every=10", "data.val_limit=8"]
@@ -128,6 +127,7 @@ def test_a_run_that_ran_out_of_memory_goes_on_with_less(stop_at, tmp_path, monke
     assert logged(resumed, "train/loss") == pytest.approx(logged(whole, "train/loss"), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_sigterm_reaches_the_ranks_that_the_command_started(arguments, tmp_path):
     process = start(*arguments(tmp_path, *DDP, "trainer.max_steps=99999", "validate_every=20"))
     wait_for(process, "Step 20: validation")
